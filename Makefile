@@ -2,7 +2,7 @@
 PYTHON ?= python3
 DEV := .venv/bin
 
-.PHONY: demo test lint test-system bench generated clean
+.PHONY: demo test lint test-system bench accuracy generated clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/alerter demo
@@ -23,6 +23,10 @@ test-system: .venv/installed
 # Needs mtail on PATH.
 bench: .venv/installed
 	$(DEV)/python -m benchmarks $(ONLY)
+
+# Scores labelled logs: make accuracy LOGS=folder [AGAINST=revision]
+accuracy: .venv/installed
+	$(DEV)/python -m benchmarks.accuracy $(LOGS) $(if $(AGAINST),--against $(AGAINST))
 
 # The files that are made from the code, and that a test holds to it.
 generated: .venv/installed

@@ -10,6 +10,17 @@ from functools import total_ordering
 from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import asdict
+
+from alerter.details import (
+    BannerDetails,
+    CheckpointDetails,
+    EpochDetails,
+    ErrorDetails,
+    FinishDetails,
+    MatchDetails,
+    OverflowDetails,
+)
 
 Figure: TypeAlias = bool | int | float | str | list[int | float | str] | None
 
@@ -90,7 +101,35 @@ class Event(Struct):
     rank: int | None = None
     host: str | None = None
     cause: Cause | None = None
-    details: dict[str, float | str | bool] = {}
+    details: dict[str, float | str | bool] = {}  # as a format wrote them; the properties below give them typed
+
+    @property
+    def banner(self) -> BannerDetails:
+        return BannerDetails.read(self.details)
+
+    @property
+    def heading(self) -> EpochDetails:
+        return EpochDetails.read(self.details)
+
+    @property
+    def checkpoint(self) -> CheckpointDetails:
+        return CheckpointDetails.read(self.details)
+
+    @property
+    def overflow(self) -> OverflowDetails:
+        return OverflowDetails.read(self.details)
+
+    @property
+    def error(self) -> ErrorDetails:
+        return ErrorDetails.read(self.details)
+
+    @property
+    def finish(self) -> FinishDetails:
+        return FinishDetails.read(self.details)
+
+    @property
+    def match(self) -> MatchDetails:
+        return MatchDetails.read(self.details)
 
 
 Record: TypeAlias = Sample | Event
@@ -120,6 +159,7 @@ class Quote(Struct, frozen=True, array_like=True):
 
     line: int
     text: str
+    file: str | None = None  # left out, it is the file being read
 
 
 class Finding(Struct, kw_only=True):
@@ -165,6 +205,32 @@ class Related(Struct, frozen=True):
     summary: str
 
 
+class Checkpoint(Struct, frozen=True):
+    """The one that an incident tells people to go back to."""
+
+    step: int | None
+    path: str | None
+    checked: bool = False  # it was found whole on disk
+
+
+class Closure(StrEnum):
+    """Why an incident was resolved although its trouble had not passed."""
+
+    RUN_ENDED = "run_ended"
+    ACCEPTED = "accepted"
+    RULE_OFF = "rule_off"
+    UNWATCHED = "unwatched"
+
+
+class Traits(Struct, frozen=True, kw_only=True):
+    """What an incident's rule says of how it is to be told."""
+
+    deed: str = ""  # what runs with this trouble did, as in "14 of 60 runs diverged"
+    is_acceptable: bool = False  # `alerter accept` can make its level the new normal
+    is_death: bool = False  # the program is gone
+    is_good_news: bool = False
+
+
 class Incident(Struct, frozen=True, kw_only=True):
     """One trouble of one run, as it stands."""
 
@@ -190,13 +256,19 @@ class Incident(Struct, frozen=True, kw_only=True):
     labels: dict[str, str] = {}
     job: JobState | None = None
     plot: Plot | None = None
+    checkpoint: Checkpoint | None = None
+    cause: Cause | None = None  # of a death
+    closure: Closure | None = None
+    time_lost_fraction: float | None = None  # of wall time, while it lasts
+    traits: Traits = Traits()
 
     def to_json(self) -> dict[str, Any]:
         """The public form: what `replay --json` prints and machine sinks receive."""
         fields = {name: getattr(self, name) for name in _PUBLIC_FIELDS}
         fields["severity"] = self.severity.value
         fields["evidence"] = {name: json_safe(value) for name, value in self.evidence.items()}
-        fields["quotes"] = [{"line": quote.line, "text": quote.text} for quote in self.quotes]
+        fields["quotes"] = [{"line": q.line, "text": q.text, "file": q.file or self.file} for q in self.quotes]
+        fields["checkpoint"] = self.checkpoint and asdict(self.checkpoint)
         if self.absorbed_by:
             fields["absorbed_by"] = self.absorbed_by
         if self.absorbed:

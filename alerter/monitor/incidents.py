@@ -9,10 +9,23 @@ import hashlib
 
 from msgspec import Struct
 
-from alerter.model import Change, ChangeKind, Figure, Finding, Incident, Quote, Related, Severity
+from alerter.model import (
+    Cause,
+    Change,
+    ChangeKind,
+    Closure,
+    Figure,
+    Finding,
+    Incident,
+    Quote,
+    Related,
+    Severity,
+    Traits,
+)
 from alerter.monitor import story
 from alerter.monitor.explanations import explains
 from alerter.monitor.history import History
+from alerter.monitor.policy import Policy
 from alerter.monitor.story import Case
 from alerter.rules.view import RunView
 
@@ -40,8 +53,9 @@ class Cases(Struct):
 
 
 class Incidents:
-    def __init__(self, cases: Cases, run: RunView, history: History, labels: dict[str, str]) -> None:
-        self._cases, self._run, self._history, self._labels = cases, run, history, labels
+    def __init__(self, cases: Cases, run: RunView, history: History, policy: Policy) -> None:
+        self._traits = {spec.name: spec.rule.traits for spec in policy.rules}
+        self._cases, self._run, self._history, self._labels = cases, run, history, policy.labels
         self.open = cases.open
         self.recovering = any(case.recovery is not None for case in self.open.values())
         self.changes: list[Change] = []
@@ -106,6 +120,7 @@ class Incidents:
         current = {member.id: _related(member) for member in members}
         worst = story.worst_part(case, members)
         charted = worst.finding if worst.finding.metric else finding
+        closed, fraction = finding.evidence.get("closed"), finding.evidence.get("time_lost_fraction")
         return Incident(
             id=case.id,
             rule=case.rule,
@@ -128,6 +143,10 @@ class Incidents:
             quotes=story.quotes(case, worst),
             labels=self._labels,
             job=run.job,
+            cause=Cause(str(finding.evidence["cause"])) if case.rule == "crash" else None,
+            closure=Closure(str(closed)) if closed else Closure.RUN_ENDED if finding.evidence.get("ended") else None,
+            time_lost_fraction=fraction if isinstance(fraction, float) else None,
+            traits=self._traits.get(case.rule, Traits()),
             plot=self._history.plot(charted.metric, case.onset, charted.normal) if charted.metric else None,
         )
 

@@ -21,7 +21,7 @@ class Judge:
         self, life: Life, cases: Cases, states: Mapping[str, bytes], generations: Mapping[str, int], policy: Policy
     ) -> None:
         self._run, self._history, self._generations = life.run, life.history, generations
-        self.incidents = Incidents(cases, life.run, life.history, policy.labels)
+        self.incidents = Incidents(cases, life.run, life.history, policy)
         self.rules = Dispatcher(policy, life.run, states, self._hear)
         self._charted = tuple(dict.fromkeys((*CHARTED, *self.rules.metrics())))
         self._uncharted: list[tuple[int, dict[str, float]]] = []  # charting them in bulk is several times faster

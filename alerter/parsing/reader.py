@@ -52,6 +52,8 @@ class ParserState(Struct):
 
 
 class Parser:
+    is_buffered = False
+
     def __init__(self, dialect: Dialect, state: ParserState | None = None) -> None:
         self._dialect = dialect
         self.state = state or ParserState()

@@ -11,7 +11,7 @@ from typing import Annotated
 from msgspec import Meta, Struct, field
 
 from alerter.figures import count, duration
-from alerter.model import Event, EventKind, Figure, Finding, Quote, Recovery, Sample, Severity
+from alerter.model import Event, EventKind, Figure, Finding, Quote, Recovery, Sample, Severity, Traits
 from alerter.rules.checkpoint_cadence import Cadence
 from alerter.rules.checkpoint_writes import Writes, longest_silence
 from alerter.rules.latch import STRICTNESS
@@ -42,6 +42,7 @@ class Moment(Struct, array_like=True):
 
 class CheckpointStalled(Rule):
     name = "checkpoint_stalled"
+    traits = Traits(deed="stopped saving", is_acceptable=True)
 
     class Settings(RuleSettings, frozen=True, kw_only=True):
         # Either of these replaces the learned cadence, and holds even if the run has never saved.

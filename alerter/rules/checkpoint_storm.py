@@ -10,7 +10,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from alerter.figures import count, duration
-from alerter.model import Event, EventKind, Finding, Recovery, Sample, Severity
+from alerter.model import Event, EventKind, Finding, Recovery, Sample, Severity, Traits
 from alerter.rules.checkpoint_costs import CHEAP, Cycle, Weighing
 from alerter.rules.latch import STRICTNESS
 from alerter.rules.protocol import Rule, RuleSettings, Verdict
@@ -25,6 +25,7 @@ SPREADING = 1.5  # intervals that grow so much are a schedule that starts dense 
 
 class CheckpointStorm(Rule):
     name = "checkpoint_storm"
+    traits = Traits(deed="saved too often", is_acceptable=True)
 
     class Settings(RuleSettings, frozen=True, kw_only=True):
         time_lost: Annotated[float, Meta(gt=0, lt=1)] | None = None  # the share of wall time that saves may take

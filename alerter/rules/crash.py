@@ -7,7 +7,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from alerter.figures import count, duration, excerpt
-from alerter.model import Cause, Event, Figure, Finding, JobState, Recovery, Sample, Severity
+from alerter.model import Cause, Event, Figure, Finding, JobState, Recovery, Sample, Severity, Traits
 from alerter.rules.latch import STRICTNESS
 from alerter.rules.protocol import Rule, Verdict
 from alerter.rules.view import Death, RunView
@@ -54,6 +54,7 @@ _SIGNAL_ADVICE = {
 
 class Crash(Rule):
     name = "crash"
+    traits = Traits(deed="crashed", is_death=True)
 
     class State(Struct):
         told: bool = False

@@ -8,7 +8,7 @@ import math
 from msgspec import Struct, field
 
 from alerter.figures import number
-from alerter.model import Finding, Recovery, Sample, Severity
+from alerter.model import Finding, Recovery, Sample, Severity, Traits
 from alerter.rules.aftermath import settled
 from alerter.rules.latch import STRICTNESS
 from alerter.rules.limit import Limit, beyond_limit
@@ -55,6 +55,7 @@ class Norms(Lookout):
 
 class GradSpike(Rule):
     name = "grad_spike"
+    traits = Traits(deed="had exploding gradients")
 
     class Settings(RuleSettings, frozen=True, kw_only=True):
         above: float | None = None  # a fixed limit, besides the learned one

@@ -7,7 +7,7 @@ import math
 
 from msgspec import Struct, field
 
-from alerter.model import Event, EventKind, Finding, Quote, Recovery, Sample, Severity
+from alerter.model import Event, EventKind, Finding, Quote, Recovery, Sample, Severity, Traits
 from alerter.rules.aftermath import STRETCH, Aftermath, settled
 from alerter.rules.latch import STRICTNESS, Latch
 from alerter.rules.lookout import Tier
@@ -39,6 +39,7 @@ CALM = 6  # points back near the best level that end a divergence
 
 class LossDivergence(CurveRule):
     name = "loss_divergence"
+    traits = Traits(deed="diverged", is_acceptable=True)
     Settings = CurveSettings
 
     class State(Struct):

@@ -10,7 +10,7 @@ from typing import Annotated
 from msgspec import Meta, Struct, field
 
 from alerter.figures import count
-from alerter.model import Event, EventKind, Finding, Quote, Recovery, Sample, Severity
+from alerter.model import Event, EventKind, Finding, Quote, Recovery, Sample, Severity, Traits
 from alerter.rules.latch import STRICTNESS, Latch
 from alerter.rules.loss_scaler import Burst, Scaler, skips
 from alerter.rules.protocol import Rule, RuleSettings, Verdict
@@ -28,6 +28,7 @@ CALM_STEPS = 200  # without an overflow, which end the incident
 
 class LossScaleOverflow(Rule):
     name = "loss_scale_overflow"
+    traits = Traits(deed="overflowed in fp16")
 
     class Settings(RuleSettings, frozen=True, kw_only=True):
         count: Annotated[int, Meta(gt=0, le=1000)] | None = None  # a fixed limit: this many overflows ...

@@ -5,7 +5,7 @@ import math
 from msgspec import Struct, field
 
 from alerter.figures import number
-from alerter.model import Finding, Recovery, Sample, Severity
+from alerter.model import Finding, Recovery, Sample, Severity, Traits
 from alerter.rules.aftermath import settled
 from alerter.rules.latch import STRICTNESS, Latch
 from alerter.rules.limit import Limit, beyond_limit
@@ -70,6 +70,7 @@ class Losses(Lookout):
 
 class LossSpike(CurveRule):
     name = "loss_spike"
+    traits = Traits(deed="had a loss spike")
 
     class Settings(CurveSettings, frozen=True, kw_only=True):
         above: float | None = None  # a fixed limit, besides the learned one

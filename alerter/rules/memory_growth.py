@@ -9,7 +9,7 @@ from typing import Annotated
 from msgspec import Meta, Struct, field
 
 from alerter.figures import number
-from alerter.model import Finding, Recovery, Sample, Severity
+from alerter.model import Finding, Recovery, Sample, Severity, Traits
 from alerter.rules.latch import STRICTNESS, Latch
 from alerter.rules.progress import point
 from alerter.rules.protocol import Rule, RuleSettings, Verdict
@@ -27,6 +27,7 @@ CALM = 40  # points without growth that end the incident
 
 class MemoryGrowth(Rule):
     name = "memory_growth"
+    traits = Traits(deed="grew in memory")
 
     class Settings(RuleSettings, frozen=True, kw_only=True):
         capacity_gib: Annotated[float, Meta(gt=0)] | None = None  # for a log that does not show it

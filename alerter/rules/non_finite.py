@@ -12,7 +12,7 @@ from functools import lru_cache
 from msgspec import Struct, field
 
 from alerter.figures import number
-from alerter.model import Finding, Quote, Recovery, Sample, Severity
+from alerter.model import Finding, Quote, Recovery, Sample, Severity, Traits
 from alerter.rules.latch import STRICTNESS, Latch
 from alerter.rules.loss_scaler import skips
 from alerter.rules.progress import point, span
@@ -52,6 +52,7 @@ class Streak:
 
 class NonFinite(Rule):
     name = "non_finite"
+    traits = Traits(deed="went NaN or infinite")
 
     class State(Struct):
         loss: Streak = field(default_factory=Streak)

@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct, field
 
-from alerter.model import Event, EventKind, Finding, Quote, Recovery, Sample, Severity
+from alerter.model import Event, EventKind, Finding, Quote, Recovery, Sample, Severity, Traits
 from alerter.rules.latch import STRICTNESS, Latch
 from alerter.rules.lost_time import LostTime
 from alerter.rules.progress import span
@@ -58,6 +58,7 @@ class Stall(Struct, array_like=True):
 
 class PeriodicStall(Rule):
     name = "periodic_stall"
+    traits = Traits(deed="stalled periodically", is_acceptable=True)
 
     class Settings(RuleSettings, frozen=True, kw_only=True):
         time_lost: Annotated[float, Meta(gt=0, lt=1)] | None = None  # the share of wall time that is a warning

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeAlias
 
 from msgspec import Struct
 
-from alerter.model import Event, Finding, JobState, Recovery, Sample, Severity
+from alerter.model import Event, Finding, JobState, Recovery, Sample, Severity, Traits
 from alerter.rules.view import RunView
 from alerter.settings import Sensitivity, Settings
 
@@ -33,6 +33,7 @@ class Rule:
     """Subclass this, with a nested `Settings(RuleSettings)` and a nested `State(Struct)` as needed."""
 
     name: ClassVar[str]
+    traits: ClassVar[Traits] = Traits()
     Settings: ClassVar[type[RuleSettings]] = RuleSettings
     State: ClassVar[type[Struct]] = NoState  # every field needs a default
 

@@ -9,7 +9,7 @@ from collections.abc import Container
 from msgspec import Struct
 
 from alerter.figures import count
-from alerter.model import Cause, Event, Finding, JobState, Quote, Recovery, Sample, Severity
+from alerter.model import Cause, Event, Finding, JobState, Quote, Recovery, Sample, Severity, Traits
 from alerter.rules.protocol import Rule, Verdict
 from alerter.rules.view import Death, Launch, RunView, Save
 from alerter.settings import Sensitivity
@@ -25,6 +25,7 @@ _BY_SCHEDULER = (Cause.TIME_LIMIT, Cause.PREEMPTED, Cause.NODE_FAILURE)
 
 class RestartLoop(Rule):
     name = "restart_loop"
+    traits = Traits(deed="restarted without progress")
 
     class State(Struct):
         futile: int = 0  # earlier launches in a row that died and left nothing new to resume from

@@ -6,13 +6,14 @@ from collections.abc import Container
 from msgspec import Struct
 
 from alerter.figures import duration, number
-from alerter.model import Event, Figure, Finding, JobState, Recovery, Sample, Severity
+from alerter.model import Event, Figure, Finding, JobState, Recovery, Sample, Severity, Traits
 from alerter.rules.protocol import Rule, Verdict
 from alerter.rules.view import Phase, RunView
 
 
 class RunFinished(Rule):
     name = "run_finished"
+    traits = Traits(deed="finished", is_good_news=True)
 
     class State(Struct):
         told: bool = False

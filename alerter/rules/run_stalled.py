@@ -9,7 +9,7 @@ from collections.abc import Container
 from msgspec import Struct
 
 from alerter.figures import duration
-from alerter.model import Event, Finding, JobState, Quote, Recovery, Sample, Severity
+from alerter.model import Event, Finding, JobState, Quote, Recovery, Sample, Severity, Traits
 from alerter.rules.protocol import Rule, RuleSettings, Verdict
 from alerter.rules.rhythm import Activity
 from alerter.rules.view import Certainty, Phase, RunView
@@ -37,6 +37,7 @@ _NOUNS = {Activity.EVALUATION: "an evaluation", Activity.SAVE: "a save"}
 
 class RunStalled(Rule):
     name = "run_stalled"
+    traits = Traits(deed="stalled")
 
     class Settings(RuleSettings, frozen=True, kw_only=True):
         after: Duration | None = None  # a fixed wait instead of the learned one

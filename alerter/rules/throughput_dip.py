@@ -8,7 +8,7 @@ import math
 from msgspec import Struct, field
 
 from alerter.figures import number
-from alerter.model import Finding, Recovery, Sample, Severity
+from alerter.model import Finding, Recovery, Sample, Severity, Traits
 from alerter.rules.latch import STRICTNESS
 from alerter.rules.limit import Limit, beyond_limit
 from alerter.rules.lookout import KEPT, Excursion, Lookout, Tier
@@ -63,6 +63,7 @@ class Slownesses(Lookout):
 
 class ThroughputDip(Rule):
     name = "throughput_dip"
+    traits = Traits(deed="slowed down", is_acceptable=True)
 
     class Settings(RuleSettings, frozen=True, kw_only=True):
         below: float | None = None  # a fixed limit, which a single report breaks

@@ -8,7 +8,7 @@ from itertools import pairwise
 from msgspec import Struct
 
 from alerter.figures import count, duration
-from alerter.model import Finding, JobState, Recovery, Severity
+from alerter.model import Finding, JobState, Recovery, Severity, Traits
 from alerter.rules.latch import STRICTNESS
 from alerter.rules.protocol import Rule, Verdict
 from alerter.rules.view import RunView
@@ -27,6 +27,7 @@ LEAST_REPORTS = 5  # before the pace is trusted
 
 class TimeLimit(Rule):
     name = "time_limit"
+    traits = Traits(deed="will hit the time limit")
 
     class State(Struct):
         told: bool = False

@@ -1,0 +1,1 @@
+"""What the sources other than logs hand to the core: plain, typed values, in a module for each source."""
