@@ -29,7 +29,7 @@ class BannerDetails(Details, frozen=True, kw_only=True):
     strong: bool = False  # printed once as a program starts, so after progress it proves a new launch
     training: bool = False  # only a training program prints it
     epochs: int | None = None  # that the program means to train for
-    wording: str = ""  # the line without its numbers, to know it when it comes again
+    wording: str = ""  # a checksum of the line without its digits, to know it when it comes again
 
 
 class EpochDetails(Details, frozen=True, kw_only=True):

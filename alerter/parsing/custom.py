@@ -9,6 +9,7 @@ from typing import Any
 
 from alerter.model import Cause, Event, EventKind, Record, Sample
 from alerter.parsing.grammar.shapes import read_count, read_number
+from alerter.parsing.particulars import add_derived_details
 from alerter.settings import Regex, Settings
 
 _COUNTERS = ("step", "total", "batch", "batches", "rank")
@@ -84,7 +85,9 @@ class UserLine:
             words = {name: value for name, value in groups.items() if name not in _COUNTERS}
             details = _DETAILS.get(kind, {}) | words | numbers
             cause = (self._settings.cause or Cause.EXCEPTION) if kind is EventKind.ERROR else None
-            return Event(kind, line, text, step=step, rank=rank, cause=cause, details=details)
+            event = Event(kind, line, text, step=step, rank=rank, cause=cause, details=details)
+            add_derived_details(event)
+            return event
         epoch, elapsed = numbers.pop("epoch", None), numbers.pop("elapsed", None)
         total, batch, batches = counts.get("total"), counts.get("batch"), counts.get("batches")
         return Sample(line, step, None, numbers, text, total, epoch, batch, batches, elapsed, rank)

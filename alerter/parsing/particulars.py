@@ -6,6 +6,7 @@ outranks what is found here, and a particular that is in doubt is left out.
 
 import math
 import re
+import zlib
 from collections.abc import Mapping
 
 from alerter.figures import excerpt
@@ -39,6 +40,9 @@ _BEST = re.compile(
 _EXCEPTION = re.compile(r"(?<![\w.])(?:\w+\.)*(_?[A-Z]\w*(?:Error|Exception|Interrupt))(?:\(\w+\))?(?::|$)")
 _RANK = re.compile(r"\b[Rr]ank[ =]?(\d{1,6})\]")
 _CAUSE_OF_SIGNAL = {"2": Cause.CANCELLED, "INT": Cause.CANCELLED, "24": Cause.TIME_LIMIT, "XCPU": Cause.TIME_LIMIT}
+_LOST_PEER = re.compile(r"^(?:ConnectionResetError|BrokenPipeError)|remote process exited|(?:closed|reset) by peer")
+_DIGITS = re.compile(r"\d+")
+_BANNER_CHARS = 80  # at its end: enough to tell two banners apart, and past a logger's prefix
 _SHELL_SIGNALS = range(129, 160)  # a shell reports death by signal N as status 128 + N
 
 
@@ -53,6 +57,16 @@ def fill_in(event: Event, text: str, start: int, groups: Mapping[str, str | None
     for name, value in groups.items():
         if value:
             _take_group(event, name, value)
+    add_derived_details(event)
+
+
+def add_derived_details(event: Event) -> None:
+    """Add the details that follow from an event's words, whoever recognised it."""
+    if event.kind is EventKind.LAUNCH:
+        wording = _DIGITS.sub("", event.text)[-_BANNER_CHARS:]
+        event.details["wording"] = f"{zlib.crc32(wording.encode()):08x}"  # a checksum: the line may hold a secret
+    elif event.kind is EventKind.ERROR and _LOST_PEER.search(str(event.details.get("message", ""))):
+        event.details["lost_peer"] = True
 
 
 def _take_group(event: Event, name: str, value: str) -> None:

@@ -17,6 +17,7 @@ from alerter.parsing.dialect import EVENT, REPORT, USER, Dialect
 from alerter.parsing.grammar.layouts import ZEROS, Layout
 from alerter.parsing.grammar.shapes import read_count
 from alerter.parsing.lines import LineBuffer, clean, decode
+from alerter.parsing.particulars import add_derived_details
 from alerter.parsing.prefixes import find_prefix
 from alerter.parsing.tables import Table
 from alerter.parsing.timestamps import Clock
@@ -123,7 +124,9 @@ class Parser:
         if state.opening is None:
             state.opening = "" if self._dialect.layouts.of(raw, text).readings else wording
         elif wording and wording == state.opening:
-            return [Event(EventKind.LAUNCH, line, text, details={"strong": True})]
+            banner = Event(EventKind.LAUNCH, line, text, details={"strong": True})
+            add_derived_details(banner)
+            return [banner]
         return []
 
     def _read_each_line(self, block: bytes, first: int, records: list[Record]) -> int:

@@ -36,6 +36,27 @@ def test_the_first_signature_of_a_kind_wins_and_other_kinds_still_count():
     assert kinds("not kept", reader) == [EventKind.SAVE_BEGUN]
 
 
+def test_a_banner_has_a_key_that_ignores_digits_and_holds_none_of_its_words():
+    texts = ("10:00:01 start training hunter", "10:20:33 start training hunter", "10:20:33 begin training hunter")
+    first, again, other = (READER.read(text, 1)[0].banner.wording for text in texts)
+    assert first == again != other
+    assert "hunter" not in first
+
+
+@pytest.mark.parametrize(
+    ("text", "lost_peer"),
+    [
+        ("ConnectionResetError: [Errno 104] Connection reset by peer", True),
+        ("[rank1]: BrokenPipeError: [Errno 32] Broken pipe", True),
+        ("ncclRemoteError: A call failed possibly due to a network error or a remote process exited", True),
+        ("RuntimeError: [../gloo/transport/tcp/pair.cc:534] Connection closed by peer [10.0.0.2]:4000", True),
+        ("ValueError: the pipe is broken", False),
+    ],
+)
+def test_an_error_says_whether_it_only_tells_that_another_process_went_first(text, lost_peer):
+    assert READER.read(text, 1)[0].error.lost_peer is lost_peer
+
+
 def test_events_do_not_share_their_details():
     first, second = (READER.read("Killed", line)[0] for line in (1, 2))
     first.details["role"] = "changed"
