@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from alerter.model import Cause, Event, EventKind, Record, Sample
+from alerter.parsing.event_details import add_derived_details
 from alerter.parsing.grammar.shapes import read_count, read_number
-from alerter.parsing.particulars import add_derived_details
 from alerter.settings import Regex, Settings
 
 _COUNTERS = ("step", "total", "batch", "batches", "rank")
-_DETAILS: dict[EventKind, dict[str, float | str | bool]] = {  # a user names only lines that leave no doubt
+_DETAILS: dict[EventKind, dict[str, float | str | bool]] = {  # a user's regex is trusted fully
     EventKind.LAUNCH: {"strong": True, "training": True},
     EventKind.FINISH: {"final": True},
     EventKind.ERROR: {"role": "fatal"},

@@ -1,7 +1,7 @@
 """Finds the events in one line, by the formats' signatures.
 
-A line gives at most one event of a kind, and of the three kinds of save only one: the first signature in the table
-that fits wins. Regexes see only a window round a signature's literal, so no line costs more than linear time,
+A line gives at most one event of a kind, and at most one save event: the first signature in the table
+that matches wins. Regexes see only a window round a signature's literal, so no line costs more than linear time,
 whoever wrote the signature. Nothing is remembered from line to line.
 """
 
@@ -13,13 +13,13 @@ from ahocorasick_rs import AhoCorasick
 
 from alerter.figures import excerpt
 from alerter.model import Event, EventKind
+from alerter.parsing.event_details import add_details
 from alerter.parsing.format import Signature
-from alerter.parsing.particulars import fill_in
 
 # Characters that a signature may look at round its literal: room for a logger's prefix, and for a message with paths.
 _BEFORE, _AFTER = 300, 700
 
-# What comes before words that are only mentioned: in dumped source code, a shell trace or a Python warning.
+# Text before a literal that shows it to be only quoted: in dumped source code, a shell trace or a Python warning.
 _MENTION = re.compile(
     r"""
       (?:\(|\ =\ |\bif\ |\bor\ |\band\ |^\s*) [fr]? (?:"[^"]*|'[^']*) $     # an open string
@@ -31,7 +31,7 @@ _MENTION = re.compile(
 )
 
 _CUT_WORD = re.compile(r"^[!-~]*")
-_RIVALS = {EventKind.SAVE_DONE: EventKind.SAVE_BEGUN, EventKind.SAVE_FAILED: EventKind.SAVE_BEGUN}
+_SHARES_SLOT_WITH = {EventKind.SAVE_DONE: EventKind.SAVE_BEGUN, EventKind.SAVE_FAILED: EventKind.SAVE_BEGUN}
 
 _compiled = cache(re.compile)  # on first use: a log needs few of them, and start-up must be quick
 
@@ -51,7 +51,7 @@ class EventReader:
         """The events that one cleaned line tells of."""
         events: dict[EventKind, Event] = {}
         for signature, position in self._candidates(text):
-            slot = _RIVALS.get(signature.kind, signature.kind)
+            slot = _SHARES_SLOT_WITH.get(signature.kind, signature.kind)
             if slot not in events and (event := _recognise(signature, text, position, line)):
                 events[slot] = event
         return list(events.values())
@@ -82,5 +82,5 @@ def _recognise(signature: Signature, text: str, position: int, line: int) -> Eve
     quoted = _CUT_WORD.sub("", text[offset:position], count=1) if offset else text[:position]
     quoted += excerpt(text[position : position + _AFTER + 1], _AFTER)
     event = Event(signature.kind, line, quoted.strip(), cause=signature.cause, details=dict(signature.details))
-    fill_in(event, window, start, groups)
+    add_details(event, window, start, groups)
     return event

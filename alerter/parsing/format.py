@@ -1,4 +1,4 @@
-"""What a format is: rows of knowledge about one framework's lines, on top of the general reader."""
+"""A format: the field aliases and event signatures of one framework, used on top of the general reader."""
 
 from msgspec import Struct
 
@@ -6,7 +6,7 @@ from alerter.model import Cause, EventKind
 
 
 class Signature(Struct, frozen=True, kw_only=True):
-    """A line that tells of an event."""
+    """Recognises the lines that report one kind of event."""
 
     kind: EventKind
     literals: tuple[str, ...]  # a line must hold one of these, in this letter case, to be looked at

@@ -1,4 +1,4 @@
-"""Bytes, however they were cut up and encoded, become blocks of whole, clean lines.
+"""Turns chunks of bytes into blocks of whole lines, without terminal codes.
 
 A line here ends at `\\r` as well as at `\\n`, so that a progress bar is read as it grows. Cleaning keeps
 every `\\n`, and never looks across the end of a line, which is why any chunking gives the same text.
@@ -28,12 +28,12 @@ _PLAIN = {odd.encode(): plain.encode() for odd, plain in _RESPELLINGS.items()}
 
 
 class LineBuffer(Struct):
-    """What is held back between chunks."""
+    """Holds the unfinished line between chunks."""
 
     encoding: str | None = None  # None until the first two bytes have come
     undecoded: bytes = b""
     pending: bytearray = bytearray()  # the unfinished line
-    overlong: bool = False  # and it has been cut
+    overlong: bool = False  # it exceeded MAX_LINE_BYTES, and the rest is being dropped
     cut_lines: int = 0
 
     def take(self, data: bytes) -> Iterator[bytes]:

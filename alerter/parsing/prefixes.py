@@ -23,11 +23,11 @@ _LAUNCHERS = tuple(
     )
 )
 _NAMED_RANK = re.compile(r"(?:rank|Rank|RANK)(?<![a-z_]....)[ :=_]{0,2}([0-9]{1,6})\b")
-_RANK_REACH = 120  # characters; further in, a rank is being talked about rather than talking
+_RANK_MAX_OFFSET = 120  # characters; a rank named later in the line is not its writer
 
 
 class Prefix(Struct, frozen=True):
-    """Places in a line. They depend on where its digits are, never on which they are."""
+    """Positions in a line. They depend on where its digits are, not on their values, so they can be cached."""
 
     end: int  # where the launchers' prefixes stop
     stamp: slice | None
@@ -44,6 +44,6 @@ def find_prefix(text: str) -> Prefix:
             break
         end = found.end()
         places |= {name: slice(*found.span(name)) for name, value in found.groupdict().items() if value}
-    if "rank" not in places and (named := _NAMED_RANK.search(text, end, end + _RANK_REACH)):
+    if "rank" not in places and (named := _NAMED_RANK.search(text, end, end + _RANK_MAX_OFFSET)):
         places["rank"] = slice(*named.span(1))
     return Prefix(end, find_stamp(text), places.get("rank"), places.get("host"))

@@ -14,13 +14,13 @@ from alerter.figures import excerpt
 from alerter.model import Event, EventKind, Record, Sample
 from alerter.parsing.course.progress import Course
 from alerter.parsing.dialect import EVENT, REPORT, USER, Dialect
+from alerter.parsing.event_details import add_derived_details
 from alerter.parsing.grammar.layouts import ZEROS, Layout
 from alerter.parsing.grammar.shapes import read_count
 from alerter.parsing.lines import LineBuffer, clean, decode
-from alerter.parsing.particulars import add_derived_details
 from alerter.parsing.prefixes import find_prefix
 from alerter.parsing.tables import Table
-from alerter.parsing.timestamps import Clock
+from alerter.parsing.timestamps import StampReader
 
 __all__ = ["Dialect", "Parser", "ParserState"]
 
@@ -37,7 +37,7 @@ _AnyRecord = TypeVar("_AnyRecord", bound=Record)
 class ParserState(Struct):
     lines: int = 0  # that have ended in `\n`
     buffer: LineBuffer = field(default_factory=LineBuffer)
-    clock: Clock = field(default_factory=Clock)
+    clock: StampReader = field(default_factory=StampReader)
     course: Course = field(default_factory=Course)
     table: Table | None = None
     peeked: list[str] = []  # the errors already given from the unfinished line
@@ -46,8 +46,8 @@ class ParserState(Struct):
     has_begun: bool = False
 
     def expects(self, line: int) -> bool:
-        """Whether the line is under a header or a heading, and so may matter though it has no word to be found by."""
-        if self.table and self.table.is_abandoned(line):
+        """True under a table's header or a step's heading, where lines matter that the prefilter does not pick."""
+        if self.table and self.table.has_expired(line):
             self.table = None
         return self.course.expects(line) or self.table is not None
 
@@ -93,9 +93,9 @@ class Parser:
         state, errors = self.state, []
         for text in map(decode, self._as_block(state.buffer.pending).splitlines()):
             for event in self._dialect.events.read(text, state.lines + 1):
-                if event.kind is EventKind.ERROR and _identity(event) not in state.peeked:
-                    state.peeked.append(_identity(event))
-                    errors.append(_signed(event, text, replace(state.clock)))
+                if event.kind is EventKind.ERROR and _error_key(event) not in state.peeked:
+                    state.peeked.append(_error_key(event))
+                    errors.append(_with_origin(event, text, replace(state.clock)))
         return errors
 
     def _as_block(self, pending: bytearray) -> bytes:
@@ -114,7 +114,7 @@ class Parser:
         return records
 
     def _read_opening(self, block: bytes) -> list[Record]:
-        """New content that opens as the old did is a relaunch, whatever the banner. A rotation opens midway."""
+        """A replaced file that starts with the same words as before is a relaunch. A rotated one starts midway."""
         state, first = self.state, _FIRST_LINE.search(block)
         if first is None:
             return []
@@ -134,32 +134,36 @@ class Parser:
         state, known, lines = self.state, self._dialect.layouts.known, block.split(b"\n")[:-1]
         for line, raw in enumerate(lines, first):
             layout = known(raw.translate(ZEROS))
-            if layout is None or not layout.reasons or state.table:
+            if layout is None or not layout.flags or state.table:
                 self._read_candidates(raw + b"\n", line, records)
-            elif layout.reasons == REPORT and not layout.name_digits:
+            elif layout.flags == REPORT and not layout.name_digits:
                 text = decode(raw)
                 self._read_layout(layout, text, text, line, records)
             else:
-                self._read_line(raw, line, layout.reasons, records)
+                self._read_line(raw, line, layout.flags, records)
         return first + len(lines)
 
     def _read_candidates(self, block: bytes, line: int, records: list[Record]) -> int:
         """Read the lines that the prefilter picks. Gives the number of the line after the block."""
         state, done = self.state, 0
-        flat = block.replace(b"\r", b"\n")  # a redraw is a line to read, though not one to count
-        for start, end, reasons in self._dialect.candidates(flat):
+        flat = block.replace(b"\r", b"\n")  # a bar's redraw is read like a line, but does not advance the line number
+        for start, end, flags in self._dialect.candidates(flat):
             if done < start:
-                if reasons == REPORT and state.table is None and self._dialect.layouts.is_barren(flat[start:end]):
-                    continue  # chatter that only sounds like a report, such as a line of timers
-                line = self._pass_over(block, flat, done, start, line, records)
-            if reasons == REPORT:
+                if (
+                    flags == REPORT
+                    and state.table is None
+                    and self._dialect.layouts.is_known_to_be_empty(flat[start:end])
+                ):
+                    continue  # it has a report's words but no report, like a line of timers
+                line = self._read_unpicked(block, flat, done, start, line, records)
+            if flags == REPORT:
                 self._read_reports(flat[start:end], line, records)
             else:
-                self._read_line(flat[start:end], line, reasons, records)
+                self._read_line(flat[start:end], line, flags, records)
             line, done = line + (block[end] == _NEWLINE), end + 1
-        return self._pass_over(block, flat, done, len(flat), line, records)
+        return self._read_unpicked(block, flat, done, len(flat), line, records)
 
-    def _pass_over(self, block: bytes, flat: bytes, start: int, stop: int, line: int, records: list[Record]) -> int:
+    def _read_unpicked(self, block: bytes, flat: bytes, start: int, stop: int, line: int, records: list[Record]) -> int:
         """Go through lines that the prefilter did not pick, reading only the expected. Gives the next one's number."""
         while start < stop and self.state.expects(line):
             end = flat.index(b"\n", start)
@@ -169,19 +173,19 @@ class Parser:
         passed = block[start:stop]
         return line + len(passed) - len(passed.replace(b"\n", b""))  # twice as quick as `count`
 
-    def _read_line(self, raw: bytes, line: int, reasons: int, records: list[Record]) -> None:
+    def _read_line(self, raw: bytes, line: int, flags: int, records: list[Record]) -> None:
         text = decode(raw)
-        if reasons & USER and self._read_as_user_says(raw, text, line, records):
+        if flags & USER and self._read_with_user_regexes(raw, text, line, records):
             return
         first = len(records)
-        if reasons & REPORT or self.state.expects(line):
+        if flags & REPORT or self.state.expects(line):
             self._read_reports(raw, line, records)
         told = {record.kind for record in records[first:] if isinstance(record, Event)}
-        for event in self._dialect.events.read(text, line) if reasons & EVENT else ():
+        for event in self._dialect.events.read(text, line) if flags & EVENT else ():
             if event.kind is EventKind.LAUNCH and event.details.get("strong"):
                 self.state.course = Course()
             if event.kind not in told:
-                records.append(_signed(event, text, self.state.clock))
+                records.append(_with_origin(event, text, self.state.clock))
 
     def _read_reports(self, raw: bytes, line: int, records: list[Record]) -> None:
         if len(raw) > _MAX_REPORT_BYTES:
@@ -189,7 +193,7 @@ class Parser:
         state = self.state
         text = fields = decode(raw)
         if state.table:
-            fields = state.table.spell_out(text)
+            fields = state.table.name_cells(text)
             raw = raw if fields is text else fields.encode()
         layout = self._dialect.layouts.of(raw, fields)
         if layout.readings:
@@ -198,7 +202,7 @@ class Parser:
             state.table = Table(layout.header, line)
 
     def _read_layout(self, layout: Layout, text: str, fields: str, line: int, records: list[Record]) -> None:
-        """`fields` is the text, but for a table's row, which is spelled out with its header's names."""
+        """`fields` is the text, but for a table's row, which has its header's names added."""
         state, prefix, values = self.state, layout.prefix, layout.values(fields)
         time = state.clock.read(fields[prefix.stamp]) if prefix.stamp else None
         rank = int(fields[prefix.rank]) if prefix.rank else None
@@ -211,7 +215,7 @@ class Parser:
             else:
                 records += state.course.read(reading, values, Sample(line, None, time, metrics, text, rank=rank))
 
-    def _read_as_user_says(self, raw: bytes, text: str, line: int, records: list[Record]) -> bool:
+    def _read_with_user_regexes(self, raw: bytes, text: str, line: int, records: list[Record]) -> bool:
         """Apply the user's regexes. True if one of `formats` took the line, which nothing else then reads."""
         found: list[Record] = [
             Event(EventKind.MATCH, line, text, details={"regex": pattern.pattern})
@@ -219,17 +223,17 @@ class Parser:
             if pattern.groups_in(raw) is not None
         ]
         taken = [record for kind in self._dialect.user_lines if (record := kind.read(raw, text, line))]
-        records += [_signed(record, text, self.state.clock) for record in (*found, *taken)]
+        records += [_with_origin(record, text, self.state.clock) for record in (*found, *taken)]
         return bool(taken)
 
     def _without_peeked(self, records: list[Record]) -> list[Record]:
         peeked, line = self.state.peeked, self.state.lines + 1
         self.state.peeked = []
-        return [it for it in records if not (isinstance(it, Event) and it.line == line and _identity(it) in peeked)]
+        return [it for it in records if not (isinstance(it, Event) and it.line == line and _error_key(it) in peeked)]
 
 
-def _signed(record: _AnyRecord, text: str, clock: Clock) -> _AnyRecord:
-    """The record, with when and by whom its line was written."""
+def _with_origin(record: _AnyRecord, text: str, clock: StampReader) -> _AnyRecord:
+    """Fill in the time, rank and host from the line's prefix."""
     prefix = find_prefix(text)
     # torchrun opens logs with dates that have no year, which must not set the calendar for the run's own.
     if prefix.stamp and (clock.time is not None or not text.endswith(("I", "W", "E"), 0, prefix.stamp.start)):
@@ -241,7 +245,7 @@ def _signed(record: _AnyRecord, text: str, clock: Clock) -> _AnyRecord:
     return record
 
 
-def _identity(event: Event) -> str:
+def _error_key(event: Event) -> str:
     return f"{event.kind} {event.cause} {event.details.get('role')}"
 
 

@@ -1,4 +1,4 @@
-"""CSV and aligned columns. A row is spelled out as `name: value | name: value`, and then read like any other line."""
+"""CSV and aligned columns. A row is rewritten as `name: value | name: value`, and then read like any other line."""
 
 import csv
 import re
@@ -12,12 +12,12 @@ from alerter.parsing.prefixes import find_prefix
 
 _MAX_NAME_LENGTH = 80
 _MAX_NAME_WORDS = 4
-_FIRST_ROW_REACH = 500  # lines; under a header every line must be read, so a false one must not last
+_MAX_LINES_TO_FIRST_ROW = 500  # lines; every line under a header is read in full, so a false header must expire
 _ALIGNED = " "
 _DELIMITERS = ("\t", ";", ",", "|")
 
-_MEASURE = re.compile(r"(?i)loss|xent|gpu_mem")
-_CLUE = re.compile(r"(?i)loss|xent|step|iter|epoch")
+_LOSS_WORD = re.compile(r"(?i)loss|xent|gpu_mem")
+_HEADER_WORD = re.compile(r"(?i)loss|xent|step|iter|epoch")
 _COUNTER = re.compile(r"(?:\w+_)?(?:epochs?|steps?|iters?|iterations?|itr|batch|updates?|ep|it)")
 _NAME = re.compile(r"(?:[^\W\d]|[#%_])[\w /.@%()\[\]#:+-]*(?<!:)")
 _HOLDS_VALUE = re.compile(r"[ :]-?\d+(?:\.\d+)?(?: |$)")
@@ -37,7 +37,7 @@ class Header(Struct, frozen=True):
     @classmethod
     def find(cls, text: str) -> Self | None:
         """The header that the line is, if it is one: names alone, with a loss or a counter among them."""
-        if not _CLUE.search(text):
+        if not _HEADER_WORD.search(text):
             return None
         delimiter = next((mark for mark in _DELIMITERS if mark in text), _ALIGNED)
         if delimiter != _ALIGNED:
@@ -47,31 +47,31 @@ class Header(Struct, frozen=True):
         named = [name for name in names if name]
         if len(named) < 2 or not all(map(_is_name, named)):
             return None
-        has_counter, has_loss = any(map(_is_counter, named)), _MEASURE.search(text) is not None
-        is_terse = delimiter != _ALIGNED and ", " not in text  # as no sentence is
-        return cls(names, delimiter) if (has_counter and has_loss) or (is_terse and (has_counter or has_loss)) else None
+        has_counter, has_loss = any(map(_is_counter, named)), _LOSS_WORD.search(text) is not None
+        is_csv = delimiter != _ALIGNED and ", " not in text  # a sentence has a space after its commas
+        return cls(names, delimiter) if (has_counter and has_loss) or (is_csv and (has_counter or has_loss)) else None
 
     def name_cells(self, text: str) -> str | None:
         """The row as fields, or None if it is no row of this table."""
         bar = _BAR.search(text)
         row, rest = (text[: bar.start()], text[bar.start() :]) if bar else (text, "")
-        names, cells = self._line_up(row)
+        names, cells = self._split_row(row)
         pairs = [(name, self._plain(name, cell)) for name, cell in zip(names, cells, strict=False) if name and cell]
         return " | ".join(map(": ".join, pairs)) + rest if _is_row(pairs) else None
 
-    def _line_up(self, row: str) -> tuple[list[str], list[str]]:
+    def _split_row(self, row: str) -> tuple[list[str], list[str]]:
         """The names and the cells that go with them; no cells if they do not fit."""
         if self.delimiter != _ALIGNED:
             cells = _cells(row, self.delimiter)
             fits = len(cells) > 1 and not any(cells[len(self.names) :])  # some writers drop empty cells at the end
             return self.names, cells if fits else []
         cells = _SLASH.sub("/", row).split()
-        # Names can be as close together as the words of one name.
+        # Columns may be one space apart, like the words of `train loss`.
         names = self.names if len(cells) == len(self.names) else _SPACED_NAME.findall(" ".join(self.names))
         return names, cells if len(cells) == len(names) else []
 
     def _plain(self, name: str, cell: str) -> str:
-        """Spreadsheets group thousands, and part cells with semicolons where the comma is the decimal point."""
+        """Spreadsheets group thousands, and separate cells with semicolons where the comma is the decimal point."""
         if _SPACED_THOUSANDS.fullmatch(cell):
             cell = cell.replace(" ", "").replace("'", "")
         elif self.delimiter == ";" and _POINTED_THOUSANDS.fullmatch(cell) and ("," in cell or _is_counter(name)):
@@ -80,16 +80,16 @@ class Header(Struct, frozen=True):
 
 
 class Table(Struct):
-    """The table that a file's lines may be rows of."""
+    """The latest header in a file. The lines below it may be its rows."""
 
     header: Header
     line: int
     has_rows: bool = False
 
-    def is_abandoned(self, line: int) -> bool:
-        return not self.has_rows and line - self.line > _FIRST_ROW_REACH
+    def has_expired(self, line: int) -> bool:
+        return not self.has_rows and line - self.line > _MAX_LINES_TO_FIRST_ROW
 
-    def spell_out(self, text: str) -> str:
+    def name_cells(self, text: str) -> str:
         """The line with names before its cells, if it is a row."""
         end = find_prefix(text).end
         row = self.header.name_cells(text[end:])

@@ -12,12 +12,12 @@ from msgspec import Struct
 
 _DAY_S = 86400
 _UNIX_EPOCH = datetime(1970, 1, 1)
-_LIKELY_YEARS = (2023, 2024)  # stand in for a missing year: one follows the other, and one has a 29 February
-_WRONG_GUESS_S = 60 * _DAY_S  # between two lines of a log, that is no real gap
-_STAMP_REACH = 4000  # characters into a line: JSON may have its time last
+_LIKELY_YEARS = (2023, 2024)  # stand in for a missing year: they are consecutive, and one has a 29 February
+_WRONG_GUESS_S = 60 * _DAY_S  # a longer gap between two lines means that a guessed year was wrong
+_STAMP_MAX_OFFSET = 4000  # characters into a line: JSON may have its time last
 _DATE_LENGTH = 24  # at most, with what joins it to the time
-_TIME_OF_DAY_REACH = 60  # a bare 12:34:56 further in than this is more likely a duration
-_LABEL_REACH = 40
+_TIME_OF_DAY_MAX_OFFSET = 60  # a bare 12:34:56 further in than this is more likely a duration
+_LABEL_CHARS = 40
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?i:{'|'.join(_MONTHS)})[a-z]{{0,6}}"
@@ -48,25 +48,27 @@ _UNIT_S = {"d": _DAY_S, "h": 3600, "m": 60, "s": 1}
 
 def find_stamp(text: str) -> slice | None:
     """Where the line says when it was written."""
-    for found in _TIME.finditer(text, 0, _STAMP_REACH):
+    for found in _TIME.finditer(text, 0, _STAMP_MAX_OFFSET):
         start, end = found.span()
         if day := _DATE_BEFORE.search(text, max(0, start - _DATE_LENGTH), start):
             if not _is_labelled(_FORECAST, text, day.start()):
                 return slice(day.start(), end)
         elif (
-            start < _TIME_OF_DAY_REACH
+            start < _TIME_OF_DAY_MAX_OFFSET
             and "<" not in text[max(0, start - 1) : end + 1]
             and not _CONTENT.search(text, 0, start)
         ):
             return slice(start, end)
-    if (loose := _LOOSE_STAMP.search(text, 0, _TIME_OF_DAY_REACH)) and not _is_labelled(_FORECAST, text, loose.start()):
+    if (loose := _LOOSE_STAMP.search(text, 0, _TIME_OF_DAY_MAX_OFFSET)) and not _is_labelled(
+        _FORECAST, text, loose.start()
+    ):
         return slice(*loose.span())
-    numbers = _UNIX_TIME.finditer(text, 0, _STAMP_REACH)
+    numbers = _UNIX_TIME.finditer(text, 0, _STAMP_MAX_OFFSET)
     return next((slice(*it.span()) for it in numbers if _is_labelled(_UNIX_LABEL, text, it.start())), None)
 
 
 def _is_labelled(label: re.Pattern[str], text: str, start: int) -> bool:
-    return label.search(text, max(0, start - _LABEL_REACH), start) is not None
+    return label.search(text, max(0, start - _LABEL_CHARS), start) is not None
 
 
 def read_duration(text: str) -> float:
@@ -79,13 +81,13 @@ def read_duration(text: str) -> float:
     return spelled + clock
 
 
-class Clock(Struct):
-    """The time by one file's stamps."""
+class StampReader(Struct):
+    """Converts one file's timestamps to seconds, using the previous one to complete a partial date."""
 
     time: float | None = None
-    day: str = ""  # the date of the last stamp, as printed, if it was open to doubt
-    midnight: float = 0.0  # and when that day was taken to begin
-    shift: float | None = None  # moves full dates next to the guessed ones that came before them
+    day: str = ""  # the date of the last stamp, as printed, if it was ambiguous
+    midnight: float = 0.0  # the time at which that day was taken to begin
+    shift: float | None = None  # added to full dates, to line them up with earlier dates whose year was guessed
 
     def read(self, stamp: str) -> float | None:
         """The time of a stamp that `find_stamp` found, or None if there is no such date."""
@@ -116,7 +118,7 @@ class Clock(Struct):
 
     def _midnight_of(self, day: str) -> float:
         if day != self.day:
-            before, now = _meanings(self.day), _meanings(day)
+            before, now = _possible_dates(self.day), _possible_dates(day)
             gaps = [(new - old).days * _DAY_S for order, old in before for same, new in now if order == same]
             self.midnight = self.midnight + min(gaps, key=abs) if gaps else self._nearest(day)
             self.day = day
@@ -124,7 +126,7 @@ class Clock(Struct):
 
     def _nearest(self, day: str) -> float:
         years = _LIKELY_YEARS if self.time is None else (1970 + int(self.time / _DAY_S / 365.2425), *_LIKELY_YEARS)
-        midnights = [(meant - _UNIX_EPOCH.date()).days * _DAY_S for _, meant in _meanings(day, years)]
+        midnights = [(meant - _UNIX_EPOCH.date()).days * _DAY_S for _, meant in _possible_dates(day, years)]
         if not midnights:
             raise ValueError(f"no such date: {day}")
         return min(midnights, key=lambda midnight: 0 if self.time is None else abs(midnight - self.time))
@@ -142,7 +144,7 @@ def _exact_seconds(stamp: str) -> float | None:
     return None
 
 
-def _meanings(day: str, years: tuple[int, ...] = _LIKELY_YEARS) -> list[tuple[str, date]]:
+def _possible_dates(day: str, years: tuple[int, ...] = _LIKELY_YEARS) -> list[tuple[str, date]]:
     """Each date that the text could mean, with the order in which it has the year, month and day."""
     parts = _DATE_PARTS.findall(day)
     if len(parts) == 1:  # 20240131 or 0131

@@ -1,7 +1,7 @@
 """What is known of each framework's lines, as tables.
 
-The first row that fits a line wins, so the particular comes before the general. Every row applies to every log:
-nothing has to guess which framework wrote it, and a row must be wrong for no other.
+The first row that fits a line wins, so specific rows come before general ones. Every row applies to every log:
+nothing has to guess which framework wrote it, and so a row must not match another framework's lines wrongly.
 """
 
 from alerter.parsing.format import Format

@@ -19,12 +19,12 @@ _SAVES_OTHER_THING = (
     rf"\b(?:sav|writ|wrote|stor|dump)\w* (?:(?!and |to |at )\w+ ){{0,2}}{_OTHER_THING}\b(?![/_-])"
     rf"|(?<!and )\b{_OTHER_THING} (?:file )?saved|\.(?:png|jpg|pdf|csv|txt|ya?ml|html|json|jinja|onnx)\b"
 )
-_ONLY_TALKS = (
+_MENTIONS_SAVING = (
     r"\b(?:will|would|be|not|no|never|skip\w*|without|every|if|should|disabl\w+|when|before|after)"
     r" (?:\w+ ){0,2}(?:sav|writ|stor|dump)|\bsav\w+ (?:\w+ ){0,2}(?:every|disabled|skipped|interval|is not)\b"
     r"|\b(?:load|restor|resum|remov|delet|found|using)\w* [\w ]{0,24}saved|\bwas saved with|\bfor restoring"
 )
-_NO_SAVE = rf"(?i){_SAVES_OTHER_THING}|{_ONLY_TALKS}"
+_NO_SAVE = rf"(?i){_SAVES_OTHER_THING}|{_MENTIONS_SAVING}"
 _A_SETTING = r"\b(?:true|false|none)\s*$|\b(?:dir\w*|folder|path|freq\w*|steps|epochs|only)\s*[:=]"
 
 _SAVES = (

@@ -6,22 +6,22 @@ reports a CUDA error, and CUDA an ECC fault), and last any exception at all.
 
 from alerter.model import Cause
 from alerter.parsing.format import Format, Signature
-from alerter.parsing.frameworks.rows import any_case, died, exception, fatal, recovered, traceback, uncaught
+from alerter.parsing.frameworks.rows import any_case, exception, exited, fatal, recovered, traceback, uncaught
 
 _RAISED = r"(?:\w(?:Error|Exception)(?:\(\w+\))?:|what\(\):|terminated with exception)"
 _A_WARNING = r"\bWARN(?:ING)?\b|\[W\d* |\bW\d{4} |: W |(?i:\b(?:retry|retrying|cuInit)\b)"
 _ADVICE = r"(?i:\b(?:to avoid|to prevent|in case|if you)\b)"
-_ONLY_WARNS = f"{_A_WARNING}|{_ADVICE}"
+_WARNING_OR_ADVICE = f"{_A_WARNING}|{_ADVICE}"
 _A_METRIC = (
     r"(?<!Key)(?<!Assertion)(?<!Value)Error: +[-+]?[\d.]+(?:e[-+]?\d+)?(?:%|$|,| +\w+:| +\|)"  # MeanAbsoluteError: 0.31
 )
 
 
-def _deadly(cause: Cause, *literals: str) -> tuple[Signature, Signature]:
+def _fatal_if_raised(cause: Cause, *literals: str) -> tuple[Signature, Signature]:
     """Words that kill when they are raised. Merely printed, they may come from a handler that carries on."""
     return (
         fatal(*literals, regex=_RAISED, unless=r"\bWARNING\b", cause=cause),
-        exception(*literals, unless=_ONLY_WARNS, cause=cause),
+        exception(*literals, unless=_WARNING_OR_ADVICE, cause=cause),
     )
 
 
@@ -42,7 +42,7 @@ _HARMLESS = (
 _HARDWARE = (
     # The other Xids are a program's own faults (13, 31, 43), clean-up after one (45), or only for information.
     fatal("Xid", regex=r"\bXid(?: \([^)]*\))?:? (?:48|6[24]|7[49]|9[45]|119|120|140)\b", cause=Cause.HARDWARE),
-    *_deadly(
+    *_fatal_if_raised(
         Cause.HARDWARE,
         *("uncorrectable ECC", "Uncorrectable ECC", "ECC_UNCORRECTABLE", "cudaErrorECCUncorrectable"),
         *("uncorrectable NVLink", "NVLINK_UNCORRECTABLE", "over nvlink or a hardware error"),
@@ -57,22 +57,22 @@ _DISK = (
         *("Input/output error", "Transport endpoint is not connected", "transport endpoint shutdown"),
         *("not enough space on the disk", "Not enough disk space", "disk is full", "File too large"),
         *("[Errno 28]", "[Errno 122]"),  # the words after them follow the locale
-        unless=_ONLY_WARNS,
+        unless=_WARNING_OR_ADVICE,
         cause=Cause.DISK,
     ),
-    *_deadly(Cause.DISK, "PytorchStreamWriter failed writing", "] . unexpected pos "),
+    *_fatal_if_raised(Cause.DISK, "PytorchStreamWriter failed writing", "] . unexpected pos "),
 )
 
 _MEMORY = (
-    *_deadly(
+    *_fatal_if_raised(
         Cause.HOST_OOM,
         *("DefaultCPUAllocator: ", "std::bad_alloc", "_ArrayMemoryError", "Cannot allocate memory"),
         *("node running low on memory", "out of shared memory", "insufficient shared memory"),
         *("[Errno 12]", "paging file is too small"),
     ),
     exception("MemoryError", regex=r"(?<![\w.])MemoryError(?::|$)", cause=Cause.HOST_OOM),
-    died("Out of memory: Kill", "out of memory: Kill", "OOMKilled", cause=Cause.HOST_OOM),
-    *_deadly(
+    exited("Out of memory: Kill", "out of memory: Kill", "OOMKilled", cause=Cause.HOST_OOM),
+    *_fatal_if_raised(
         Cause.CUDA_OOM,
         *(f"{device} out of memory" for device in ("CUDA", "HIP", "XPU", "NPU", "MPS backend", "Cuda", "cuda")),
         *("CUDA error: out of memory", "CUDA_ERROR_OUT_OF_MEMORY", "cudaErrorMemoryAllocation", "_STATUS_ALLOC_FAILED"),
@@ -90,13 +90,13 @@ _MEMORY = (
     exception(
         *any_case("out of memory"),
         regex=r"(?i)\b(?:cuda|gpu|hip).{0,60}out of memory",
-        unless=_ONLY_WARNS,
+        unless=_WARNING_OR_ADVICE,
         cause=Cause.CUDA_OOM,
     ),
 )
 
 _CUDA = (
-    *_deadly(
+    *_fatal_if_raised(
         Cause.CUDA_ERROR,
         *("CUDA error", "CUDA Error", "Cuda error", "HIP error", "cuda runtime error", "CUDA driver error"),
         *("CUDA_ERROR_", "CUBLAS_STATUS_", "CUDNN_STATUS_", "cuDNN error", "Triton Error [CUDA]", "cuFFT error"),
@@ -113,7 +113,7 @@ _COLLECTIVES = (
         *("watchdog got stuck", "Heartbeat monitor timed out", "taking the entire process down"),
         cause=Cause.NCCL,
     ),
-    *_deadly(
+    *_fatal_if_raised(
         Cause.NCCL,
         *("NCCL error", "NCCL Error", "NCCL communicator was aborted", "DistBackendError:", "NCCL operation nccl"),
         *("ncclSystemError", "ncclInternalError", "ncclRemoteError", "ncclUnhandledCudaError", "ncclInvalidUsage"),
@@ -159,7 +159,7 @@ _EXCEPTIONS = (
     exception(
         *("Invalid: ", "Failed: ", "Timeout: ", "Expired: "),
         regex=r"(?<![\w./])(?:[a-z_]\w*\.)+(?P<type>\w*(?:Invalid|Failed|Timeout|Expired)): ",
-        unless=_ONLY_WARNS,
+        unless=_WARNING_OR_ADVICE,
         cause=Cause.EXCEPTION,
     ),
     fatal(", stopping training", regex=r"Loss is -?(?:nan|inf), stopping training", cause=Cause.EXCEPTION),
@@ -176,7 +176,7 @@ _EXCEPTIONS = (
         *("Error: ", "ERROR: ", "error: ", "Assertion ", "Check failed: "),
         regex=r"(?:Error|ERROR|error): .{1,200} at \S+\.(?:cu|cuh|cpp|cc|c|h):\d"
         r"|Assertion [`'].{1,200} failed|Check failed: ",
-        unless=_ONLY_WARNS,
+        unless=_WARNING_OR_ADVICE,
         cause=Cause.EXCEPTION,
     ),
 )

@@ -4,13 +4,13 @@ from alerter.parsing.format import Format, Signature
 from alerter.parsing.frameworks.rows import (
     NUMBER,
     any_case,
+    banner,
     epoch,
     evaluation,
     overflow,
-    preamble,
-    reshape,
-    start_up,
-    trained,
+    shape_changed,
+    training_banner,
+    training_ended,
 )
 
 _TRAINING = r"(?:(?:pre-?)?training|fine-?tuning)"
@@ -23,34 +23,36 @@ _LIFE_CYCLE = (
         "of Epoch",
         regex=r"(?i)\b(?:start|begin|end)\w* (?:of |training )?epoch:? ?(?P<epoch>\d+)",
     ),
-    start_up(
+    training_banner(
         *any_case("start", "begin"),
         regex=rf"(?i)\b(?:start|starting|begin|beginning) (?:[\w-]+ ){{0,3}}?{_TRAINING}\b"
         r"(?: for (?P<epochs>\d+) epochs)?"
         rf"|\b{_TRAINING} (?:start(?:ed|s|ing)?|begins)\b",
         unless=r"(?i)(?<!from )\bepoch\W{0,3}\d|\b(?:tokenizer|bpe|data|will)\b",
     ),
-    preamble(
+    banner(
         *any_case("number of param", "total param", "trainable param", "model param"),
         regex=r"(?i)\b(?:number of|total|trainable|model) param(?:eter)?s(?: \(\w+\))?:? +\d",
     ),
-    trained(
+    training_ended(
         *any_case("training complete", "training finished", "training done", "training ended", "training is "),
         *any_case("finished training", "finish training", "done training", "completed training", "end of training"),
         *any_case("training has ", "tuning complete", "tuning finished"),
         regex=rf"(?i){_TRAINING} (?:is |has |has been )?{_OVER}\b|(?<!\w )\b(?:{_OVER}|finish|end of) training\b",
         unless=rf"(?i){_OF_A_PART}|\b(?:when|after|once|until|if) (?:the )?training|(?<![\d.])\d\d?(?:\.\d+)?% ",
     ),
-    trained("Training time ", regex=r"Training time (?:\d+ days?, )?\d+:\d\d:\d\d$"),
-    trained(
+    training_ended("Training time ", regex=r"Training time (?:\d+ days?, )?\d+:\d\d:\d\d$"),
+    training_ended(
         *any_case("finished after", "done after", "reached max", "reached the max"),
         regex=r"(?i)(?<!\w )\b(?:finished|done) after [\d,]+ (?:steps|iterations|epochs)"
         r"|\breached (?:the )?max(?:imum)?[ _](?:number of )?(?:train(?:ing)?[ _])?(?:steps|iter\w*|epochs)",
     ),
-    trained(*any_case("run complete", "run finished"), regex=r"(?i)(?<![\w-] )(?<!-)\brun (?:completed?|finished)\b"),
-    trained("训练完成", "训练结束", unless=rf"(?i){_OF_A_PART}|轮"),
-    trained(*any_case("total training time"), unless=rf"(?i){_OF_A_PART}|\b(?:step|iter\w*|so far|estimated)\b"),
-    trained(
+    training_ended(
+        *any_case("run complete", "run finished"), regex=r"(?i)(?<![\w-] )(?<!-)\brun (?:completed?|finished)\b"
+    ),
+    training_ended("训练完成", "训练结束", unless=rf"(?i){_OF_A_PART}|轮"),
+    training_ended(*any_case("total training time"), unless=rf"(?i){_OF_A_PART}|\b(?:step|iter\w*|so far|estimated)\b"),
+    training_ended(
         *any_case("early stop", "stopping early", "stopping training early"),
         regex=r"(?i)\bearly stop(?:ping|ped)?(?: (?:triggered|at|after)\b|[.!]*$)|\bstopping (?:training )?early\b",
         unless=r"(?i)\b(?:counter|will|if|not|using|with|enabl\w+)\b|\bno early",
@@ -119,9 +121,11 @@ def _changes_of(group: str, *names: str) -> tuple[Signature, ...]:
     phrases = ("{} to ", "{} from ", "{} changed", "{} increased", "{} doubled", "new {}", "new global {}", "to {}")
     literals = any_case(*(phrase.format(each) for phrase in phrases for each in names))
     return (
-        reshape(*literals, regex=rf"(?i)(?:{'|'.join(wordings)}){value}", unless=_NO_CHANGE),
-        reshape(*any_case(*names), regex=rf"(?i){name}(?:[\w :=]{{0,24}}\d)? ?(?:->|→|=>){value}", unless=_NO_CHANGE),
-        reshape(*any_case(*names), regex=rf"(?i)\b{name} ?[:=]{value}$", unless=_NOT_ALONE),
+        shape_changed(*literals, regex=rf"(?i)(?:{'|'.join(wordings)}){value}", unless=_NO_CHANGE),
+        shape_changed(
+            *any_case(*names), regex=rf"(?i){name}(?:[\w :=]{{0,24}}\d)? ?(?:->|→|=>){value}", unless=_NO_CHANGE
+        ),
+        shape_changed(*any_case(*names), regex=rf"(?i)\b{name} ?[:=]{value}$", unless=_NOT_ALONE),
     )
 
 

@@ -1,4 +1,4 @@
-"""The words in which the tables are written: each makes a Signature of one kind, with that kind's details."""
+"""Constructors for the tables' rows: each makes a Signature of one kind, with that kind's details."""
 
 from alerter.model import Cause, EventKind
 from alerter.parsing.format import Signature
@@ -25,33 +25,35 @@ def any_case(*phrases: str) -> tuple[str, ...]:
 
 
 # Printed once as a program starts, so after progress it proves a relaunch.
-launch = Row(EventKind.LAUNCH, strong=True, training=True)
-launcher = Row(EventKind.LAUNCH, strong=True, training=False)  # it may be launching anything
+training_start = Row(EventKind.LAUNCH, strong=True, training=True)
+launcher_start = Row(EventKind.LAUNCH, strong=True, training=False)  # it may be launching anything
 # Usual at the start, but a program may print it again, or late.
-start_up = Row(EventKind.LAUNCH, strong=False, training=True)
-preamble = Row(EventKind.LAUNCH, strong=False, training=False)
+training_banner = Row(EventKind.LAUNCH, strong=False, training=True)
+banner = Row(EventKind.LAUNCH, strong=False, training=False)
 resume = Row(EventKind.RESUME)
 
-reshape = Row(EventKind.SHAPE)
+shape_changed = Row(EventKind.SHAPE)
 epoch = Row(EventKind.EPOCH)
 evaluation = Row(EventKind.EVAL)
 overflow = Row(EventKind.OVERFLOW)
 
 saving = Row(EventKind.SAVE_BEGUN)
-saving_routinely = Row(EventKind.SAVE_BEGUN, routine=True)  # its framework tells of best ones apart
+saving_routinely = Row(EventKind.SAVE_BEGUN, routine=True)  # its framework logs best-model saves separately
 saved = Row(EventKind.SAVE_DONE)
 saved_best = Row(EventKind.SAVE_DONE, best=True)
-saved_anyway = Row(EventKind.SAVE_DONE, best=False)  # the line speaks of the best, but the save did not depend on it
+saved_regardless = Row(
+    EventKind.SAVE_DONE, best=False
+)  # the line speaks of the best, but the save did not depend on it
 save_failed = Row(EventKind.SAVE_FAILED)
 
-trained = Row(EventKind.FINISH, final=False)  # the training loop is over; a save or a test may follow
+training_ended = Row(EventKind.FINISH, final=False)  # the training loop is over; a save or a test may follow
 finished = Row(EventKind.FINISH, final=True)  # the program is over
 
 traceback = Row(EventKind.ERROR, role="traceback")
 uncaught = Row(EventKind.ERROR, role="uncaught")  # the traceback has unwound the whole training script
 exception = Row(EventKind.ERROR, role="exception")  # it may have been caught
 fatal = Row(EventKind.ERROR, role="fatal")  # known to kill
-died = Row(EventKind.ERROR, role="exit")  # a launcher, shell or scheduler says so; often it cannot say why
+exited = Row(EventKind.ERROR, role="exit")  # a launcher, shell or scheduler says so; often it cannot say why
 requeued = Row(EventKind.ERROR, role="exit", requeue=True)
 culprit = Row(EventKind.ERROR, role="culprit")  # a launcher's report names a rank or host; the last named failed first
 recovered = Row(EventKind.ERROR, role="recovered")  # the program says that it carries on

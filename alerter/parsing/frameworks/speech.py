@@ -4,39 +4,39 @@ from alerter.model import Cause
 from alerter.parsing.format import Format
 from alerter.parsing.frameworks.rows import (
     NUMBER,
-    died,
     epoch,
     evaluation,
+    exited,
     fatal,
     finished,
-    launch,
     overflow,
     resume,
-    saved_anyway,
+    saved_regardless,
     saving_routinely,
-    trained,
+    training_ended,
+    training_start,
 )
 
 ESPNET = Format(
     name="espnet",
     signatures=(
-        launch("INFO: Model structure:"),
+        training_start("INFO: Model structure:"),
         resume("The training was resumed using "),
         epoch("epoch started", regex=r"(?<!\d)(?P<epoch>\d+)/\d+epoch started"),
         # It saves after every epoch without a word, and then says one of these.
-        saved_anyway("The best model has been updated: ", "There are no improvements in this epoch"),
+        saved_regardless("The best model has been updated: ", "There are no improvements in this epoch"),
         fatal("The gradients at all steps are invalid in this epoch", cause=Cause.EXCEPTION),
-        trained("The training was finished at ", "[Early stopping] "),
+        training_ended("The training was finished at ", "[Early stopping] "),
         # Kaldi's run.pl, which launches its recipes, signs the log off.
         finished("# Ended (code 0) at "),
-        died("# Ended (code ", regex=r"# Ended \(code (?P<status>[1-9]\d*)"),
+        exited("# Ended (code ", regex=r"# Ended \(code (?P<status>[1-9]\d*)"),
     ),
 )
 
 ICEFALL = Format(
     name="icefall",
     signatures=(
-        launch(" About to create model"),
+        training_start(" About to create model"),
         saving_routinely("Saving checkpoint to ", regex=r"Saving checkpoint to (?P<path>\S*/epoch-\d+\.pt)$"),
         overflow("Grad scale is small: ", regex=rf"Grad scale is small: (?P<scale_to>{NUMBER})"),
         fatal("grad_scale is too small, exiting", cause=Cause.EXCEPTION),
@@ -51,7 +51,7 @@ WENET = Format(
 OPENNMT = Format(
     name="opennmt",
     signatures=(
-        launch("Start training loop and validate", "Start training loop without"),
+        training_start("Start training loop and validate", "Start training loop without"),
         evaluation("Validation perplexity: "),
     ),
 )
@@ -59,7 +59,7 @@ OPENNMT = Format(
 SPEECHBRAIN = Format(
     name="speechbrain",
     signatures=(
-        launch("speechbrain.core - INFO - Beginning experiment!", "speechbrain.core - Beginning experiment!"),
+        training_start("speechbrain.core - INFO - Beginning experiment!", "speechbrain.core - Beginning experiment!"),
         epoch("Going into epoch ", regex=r"Going into epoch (?P<epoch>\d+)"),
     ),
 )

@@ -5,71 +5,73 @@ from alerter.parsing.frameworks.rows import (
     NUMBER,
     evaluation,
     finished,
-    launch,
     overflow,
     resume,
     saved,
     saving,
-    start_up,
-    trained,
+    training_banner,
+    training_ended,
+    training_start,
 )
 
 TRANSFORMERS = Format(
     name="transformers",
     signatures=(
-        launch("***** Running training *****"),
+        training_start("***** Running training *****"),
         saved("has been saved in the index located at"),
-        trained("{'train_runtime': ", "***** train metrics *****"),
+        training_ended("{'train_runtime': ", "***** train metrics *****"),
     ),
 )
 
-TRL = Format(name="trl", signatures=(start_up("Tokenizing train dataset", "Applying chat template to train dataset"),))
+TRL = Format(
+    name="trl", signatures=(training_banner("Tokenizing train dataset", "Applying chat template to train dataset"),)
+)
 
 LLAMA_FACTORY = Format(
     name="llama-factory",
-    signatures=(launch("distributed tasks at: ", regex=r"Initializing (?:\d+ )?distributed tasks at"),),
+    signatures=(training_start("distributed tasks at: ", regex=r"Initializing (?:\d+ )?distributed tasks at"),),
 )
 
-AXOLOTL = Format(name="axolotl", signatures=(launch("Starting trainer..."),))
+AXOLOTL = Format(name="axolotl", signatures=(training_start("Starting trainer..."),))
 
 MS_SWIFT = Format(
     name="ms-swift",
-    signatures=(launch("Start time of running main: "), finished("End time of running main: ")),
+    signatures=(training_start("Start time of running main: "), finished("End time of running main: ")),
 )
 
 TORCHTUNE = Format(
     name="torchtune",
-    signatures=(launch(" with resolved config:", regex=r"Running \w*Recipe\w* with resolved config"),),
+    signatures=(training_start(" with resolved config:", regex=r"Running \w*Recipe\w* with resolved config"),),
 )
 
 VERL = Format(
     name="verl",
     signatures=(
-        start_up("[validate_config] All configuration checks passed"),
+        training_banner("[validate_config] All configuration checks passed"),
         resume("Setting global step to ", regex=r"Setting global step to (?P<step>\d+)"),
         overflow("grad_norm is not finite: "),
         evaluation("validation generation end", "test_gen_batch meta info: "),
         saving("local_global_step_folder: "),
-        trained("Final validation metrics: "),
+        training_ended("Final validation metrics: "),
     ),
 )
 
 LIGHTNING = Format(
     name="lightning",
     signatures=(
-        start_up("GPU available: "),  # `Trainer.test` may print it again
-        launch("All distributed processes registered. Starting with"),
+        training_banner("GPU available: "),  # `Trainer.test` may print it again
+        training_start("All distributed processes registered. Starting with"),
         resume("Restoring states from the checkpoint path", "Restored all states from the checkpoint"),
-        trained("`Trainer.fit` stopped: ", "Signaling Trainer to stop."),
+        training_ended("`Trainer.fit` stopped: ", "Signaling Trainer to stop."),
     ),
 )
 
-KERAS = Format(name="keras", signatures=(start_up("Train on ", regex=r"Train on \d+ (?:samples|steps)"),))
+KERAS = Format(name="keras", signatures=(training_banner("Train on ", regex=r"Train on \d+ (?:samples|steps)"),))
 
 APEX = Format(
     name="apex",
     signatures=(
-        start_up("Selected optimization level O"),
+        training_banner("Selected optimization level O"),
         # The second of the two lines in which its fused optimizer tells of an overflow.
         overflow("Using dynamic loss scale of ", regex=rf"loss scale of +(?P<scale_from>{NUMBER})"),
         overflow(

@@ -2,33 +2,33 @@
 
 from alerter.parsing.format import Format
 from alerter.parsing.frameworks.rows import (
+    banner,
     evaluation,
     fatal,
-    launch,
-    launcher,
-    preamble,
+    launcher_start,
     resume,
     saved_best,
     saving_routinely,
-    start_up,
-    trained,
+    training_banner,
+    training_ended,
+    training_start,
 )
 
 TIMM = Format(
     name="timm",
     signatures=(
-        launch("Training with a single process on ", "Training in distributed mode with multiple processes"),
+        training_start("Training with a single process on ", "Training in distributed mode with multiple processes"),
         saved_best("Current checkpoints:"),  # only after an epoch that is among the best few
-        trained("*** Best metric: "),
+        training_ended("*** Best metric: "),
     ),
 )
 
 MMCV = Format(
     name="mmcv",
     signatures=(
-        launch("Start running, host: "),
-        start_up("workflow: [(", regex=r", max: (?P<epochs>\d+) epochs"),
-        launcher(" - INFO - Environment info:"),
+        training_start("Start running, host: "),
+        training_banner("workflow: [(", regex=r", max: (?P<epochs>\d+) epochs"),
+        launcher_start(" - INFO - Environment info:"),
         resume("resumed epoch ", regex=r"resumed epoch \d+, iter"),
         saving_routinely("Saving checkpoint at ", regex=r"Saving checkpoint at \d+ epochs"),  # mmengine's too
     ),
@@ -37,9 +37,9 @@ MMCV = Format(
 MMENGINE = Format(
     name="mmengine",
     signatures=(
-        launch("mmengine - INFO - Checkpoints will be saved to "),
-        launcher("System environment:", regex=r"^System environment:$"),
-        preamble("train_cfg = dict(", regex=r"\bmax_epochs=(?P<epochs>\d+)"),
+        training_start("mmengine - INFO - Checkpoints will be saved to "),
+        launcher_start("System environment:", regex=r"^System environment:$"),
+        banner("train_cfg = dict(", regex=r"\bmax_epochs=(?P<epochs>\d+)"),
         resume("resumed epoch: "),
         saved_best("The best checkpoint with ", regex=r"The best checkpoint with .* is saved to"),
     ),
@@ -48,7 +48,7 @@ MMENGINE = Format(
 DETECTRON2 = Format(
     name="detectron2",
     signatures=(
-        launch("Starting training from iteration "),
+        training_start("Starting training from iteration "),
         fatal("ERROR: Exception during training:"),
         evaluation("Start inference on ", "Inference done "),
     ),
@@ -57,15 +57,15 @@ DETECTRON2 = Format(
 ULTRALYTICS = Format(
     name="ultralytics",
     signatures=(
-        launch("Starting training for ", regex=r"Starting training for \d+ epochs\.\.\."),
-        trained(" epochs completed in "),
+        training_start("Starting training for ", regex=r"Starting training for \d+ epochs\.\.\."),
+        training_ended(" epochs completed in "),
     ),
 )
 
 OPEN_CLIP = Format(
     name="open_clip",
     signatures=(
-        launch("Running with a single process. Device", "Running in distributed mode with multiple processes"),
+        training_start("Running with a single process. Device", "Running in distributed mode with multiple processes"),
     ),
 )
 

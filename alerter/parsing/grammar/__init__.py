@@ -1,14 +1,14 @@
 """What one line reports, whoever printed it. Nothing here remembers another line, so `layouts` can cache it all.
 
 shapes     `step 40 | loss 2.5` -> `step # | loss §`
-idioms     odd spellings -> plain ones
-pieces     one line -> its reports and progress bars
+rewrites   unusual spellings -> ordinary ones
+segments   one line -> its reports and progress bars
 fields     -> keys, values and units
-names      -> what each means, by the tables of vocabulary and units
-splits     -> whose each is: training's or an evaluation's
+names      -> what each field means, by the tables in vocabulary and units
+splits     -> whether each field is training's or an evaluation's
 counters   -> step, epoch and batch
 prose      rules out settings, code and sentences
-claims     -> the loss
-gauges     -> the metrics
+claims     -> which field could be the loss
+extractor  -> which value gives each metric
 readings   puts these together
 """

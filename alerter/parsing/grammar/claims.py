@@ -5,7 +5,7 @@ from enum import IntEnum
 from msgspec import Struct
 
 from alerter.parsing.grammar.counters import Counters
-from alerter.parsing.grammar.names import LOSS_PART, LOSSES, STEPS, Meaning
+from alerter.parsing.grammar.names import LOSS_PART, LOSSES, STEPS, FieldMeaning
 from alerter.parsing.grammar.shapes import REAL
 
 
@@ -31,7 +31,7 @@ class Claim(Struct, frozen=True, kw_only=True):
         return self.evidence, self.is_whole, not self.beside_evaluation
 
 
-def find_claim(training: list[Meaning], evaluation: list[Meaning], counters: Counters) -> Claim:
+def find_claim(training: list[FieldMeaning], evaluation: list[FieldMeaning], counters: Counters) -> Claim:
     loss = best_loss(training)
     says_training = any(meaning.split == "training" or meaning.role in ("lr", "grad_norm") for meaning in training)
     if counters.within_epoch and (says_training or not counters.is_guess):
@@ -49,16 +49,16 @@ def find_claim(training: list[Meaning], evaluation: list[Meaning], counters: Cou
     )
 
 
-def best_loss(meanings: list[Meaning]) -> Meaning | None:
+def best_loss(meanings: list[FieldMeaning]) -> FieldMeaning | None:
     """The field that is the loss, or else its only part."""
     losses = [meaning for meaning in meanings if meaning.role in LOSSES]
     whole = [meaning for meaning in losses if meaning.role != LOSS_PART]
     if whole:
-        return min(whole, key=lambda meaning: meaning.rank)
+        return min(whole, key=lambda meaning: meaning.priority)
     return losses[0] if len({part.name for part in losses}) == 1 else None
 
 
-def find_unnamed_losses(meanings: list[Meaning], shape: str) -> None:
+def find_unnamed_losses(meanings: list[FieldMeaning], shape: str) -> None:
     """Among the parts of a loss, `total` is the loss. So is the first figure of `step 9 | train 2.5 | val 2.7`."""
     text, roles = shape.lower(), {meaning.role for meaning in meanings}
     has_parts = "loss" in text or "gpu_mem" in text or "lr" in roles

@@ -1,4 +1,4 @@
-"""Finds where in the run a line says that it is: its step, its epoch, its place in the epoch."""
+"""Finds a line's counters: its step, its epoch, and its position in the epoch."""
 
 from collections.abc import Sequence
 
@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from alerter.model import Sample
 from alerter.parsing.grammar.fields import Field
-from alerter.parsing.grammar.names import LOSSES, Meaning
-from alerter.parsing.grammar.pieces import Bar
-from alerter.parsing.grammar.shapes import REAL, WHOLE, read_count, read_number
+from alerter.parsing.grammar.names import LOSSES, FieldMeaning
+from alerter.parsing.grammar.segments import ProgressBar
+from alerter.parsing.grammar.shapes import INTEGER, REAL, read_count, read_number
 from alerter.parsing.grammar.units import Quantity
 from alerter.parsing.grammar.vocabulary import NOT_COUNTERS
 
@@ -49,10 +49,10 @@ class Counters(Struct, kw_only=True):
             sample.epoch = epoch
 
 
-def find_counters(meanings: list[Meaning], bar: Bar | None) -> Counters:
+def find_counters(meanings: list[FieldMeaning], bar: ProgressBar | None) -> Counters:
     has_loss = any(meaning.role in LOSSES for meaning in meanings)
     named: dict[str | None, Field] = {}
-    for meaning in sorted(meanings, key=lambda meaning: meaning.rank):
+    for meaning in sorted(meanings, key=lambda meaning: meaning.priority):
         is_timer = meaning.role == "step" and meaning.field.mark == REAL and not has_loss  # `step: 237.04`
         if not is_timer:
             named.setdefault(meaning.role, meaning.field)
@@ -62,7 +62,7 @@ def find_counters(meanings: list[Meaning], bar: Bar | None) -> Counters:
     if step := named.get("global_step") or named.get("step"):
         counters.step = step.index
         counters.total = named["total"].index if step.total is None and "total" in named else step.total
-        counters.is_nested = not epoch or (epoch.index < step.index and epoch.mark == WHOLE)
+        counters.is_nested = not epoch or (epoch.index < step.index and epoch.mark == INTEGER)
     if bar and bar.counts_epochs:
         counters.epoch = bar.count
     elif bar:
@@ -76,13 +76,13 @@ def find_counters(meanings: list[Meaning], bar: Bar | None) -> Counters:
     return counters
 
 
-def _take_unnamed(counters: Counters, meanings: list[Meaning]) -> None:
+def _take_unnamed(counters: Counters, meanings: list[FieldMeaning]) -> None:
     """A count with no name: `[3/10][200/500]`, `Epoch 3 [200/500]`, `Epoch [3][200]`, `loss: 0.3 [200/500]`."""
-    unnamed = [it for it in meanings if it.field.mark == WHOLE and not it.role and not _counts_other_things(it)]
+    unnamed = [it for it in meanings if it.field.mark == INTEGER and not it.role and not _counts_other_things(it)]
     figures = [it.field.index for it in meanings if it.field.mark == REAL and it.field.key and it.role != "epoch"]
     early = [it for it in unnamed if not figures or it.field.index < figures[0]]
     found = [it.field for it in early if _is_within_epoch(it.field, counters.epoch)]
-    found = found or [it.field for it in unnamed if it.field.total is not None and _stands_apart(it.field)]
+    found = found or [it.field for it in unnamed if it.field.total is not None and _is_bare_fraction(it.field)]
     if not found:
         return
     batch = found[-1]
@@ -92,7 +92,7 @@ def _take_unnamed(counters: Counters, meanings: list[Meaning]) -> None:
         counters.epoch, counters.epochs = outer[-1].index, outer[-1].total
 
 
-def _counts_other_things(meaning: Meaning) -> bool:
+def _counts_other_things(meaning: FieldMeaning) -> bool:
     is_share = meaning.field.unit is not None and meaning.field.unit.quantity is Quantity.PERCENT
     return is_share or not NOT_COUNTERS.isdisjoint(meaning.name.split("_"))
 
@@ -100,26 +100,26 @@ def _counts_other_things(meaning: Meaning) -> bool:
 def _is_within_epoch(field: Field, epoch: int | None) -> bool:
     if epoch is None:
         return field.total is not None
-    return field.index > epoch and (field.total is not None or field.lead == "][")  # before it, `(0/4)` is a rank
+    return field.index > epoch and (field.total is not None or field.before == "][")  # before it, `(0/4)` is a rank
 
 
-def _stands_apart(field: Field) -> bool:
-    """Among the figures, a fraction in round brackets is more likely a count of right answers."""
-    return not field.key and not field.lead.rstrip().endswith("(")
+def _is_bare_fraction(field: Field) -> bool:
+    """True for an unnamed n/N outside round brackets. Inside them it is usually a count of correct answers."""
+    return not field.key and not field.before.rstrip().endswith("(")
 
 
-def _take_opening_numbers(counters: Counters, meanings: list[Meaning]) -> None:
+def _take_opening_numbers(counters: Counters, meanings: list[FieldMeaning]) -> None:
     """`[3, 200] loss: 0.3`, `[200] loss 0.3` and `200: loss 0.3`."""
     opening = []
     for meaning in meanings:
-        if meaning.field.mark != WHOLE or not meaning.is_label or meaning.role:
+        if meaning.field.mark != INTEGER or not meaning.is_label or meaning.role:
             break
         opening.append(meaning.field)
-    if len(opening) == 2 and opening[1].lead.strip() == ",":
+    if len(opening) == 2 and opening[1].before.strip() == ",":
         counters.epoch, counters.batch = opening[0].index, opening[1].index
-    elif opening and _is_set_off(opening[-1], len(opening) == 1):
+    elif opening and _is_delimited(opening[-1], len(opening) == 1):
         counters.batch, counters.is_guess = opening[-1].index, True
 
 
-def _is_set_off(field: Field, is_first: bool) -> bool:
-    return field.tail.startswith("]") or (is_first and not any(map(str.isalpha, field.lead)))
+def _is_delimited(field: Field, is_first: bool) -> bool:
+    return field.after.startswith("]") or (is_first and not any(map(str.isalpha, field.before)))

@@ -1,7 +1,7 @@
-"""Remembers what lines mean, so that a report costs one look-up and a few slices.
+"""Caches the analysis of lines, so that a report costs one look-up and a few slices.
 
 A layout is a line with every digit made 0: it fixes where the values are. Many layouts have one shape, which fixes
-what the values mean. Both caches are bounded, and hold only what would be worked out again the same.
+what the values mean. Both caches are bounded, and never change a result.
 """
 
 import re
@@ -36,11 +36,11 @@ class Layout(Struct, frozen=True):
     name_digits: Picker | None  # those of `top1` and `top5`, which lines must share as well as the layout
     expected_digits: Sequence[str]
     header: Header | None  # the one that the line is
-    reasons: int  # for which the prefilter picks such a report, whatever its digits; 0 where that is not known
+    flags: int  # the prefilter's, for any line with this layout; 0 if unknown
 
 
 class _Cache(dict[_Key, _Value], Generic[_Key, _Value]):
-    """Starts afresh when full, which costs a hit nothing."""
+    """Emptied when full, so that a hit needs no bookkeeping."""
 
     def __init__(self, budget: int) -> None:
         self._budget = self._room = budget
@@ -54,9 +54,9 @@ class _Cache(dict[_Key, _Value], Generic[_Key, _Value]):
         return value
 
 
-class Layouts:
-    def __init__(self, aliases: Mapping[str, str], find_reasons: Callable[[bytes], int]) -> None:
-        self._aliases, self._find_reasons = aliases, find_reasons
+class LayoutCache:
+    def __init__(self, aliases: Mapping[str, str], find_flags: Callable[[bytes], int]) -> None:
+        self._aliases, self._find_flags = aliases, find_flags
         self._layouts: _Cache[bytes, Layout] = _Cache(_LAYOUT_BUDGET)
         self._shapes: _Cache[str, tuple[Reading, ...]] = _Cache(_SHAPE_BUDGET)
         self.known = self._layouts.get  # by the line with its digits made ZEROS
@@ -66,15 +66,15 @@ class Layouts:
         key = raw.translate(ZEROS)
         layout = self._layouts.get(key)
         if layout is None or (layout.name_digits and layout.name_digits(text) != layout.expected_digits):
-            return self._layouts.keep(key, self._learn(raw, text))
+            return self._layouts.keep(key, self._analyse(raw, text))
         return layout
 
-    def is_barren(self, raw: bytes) -> bool:
-        """Whether lines like this are already known to say nothing."""
+    def is_known_to_be_empty(self, raw: bytes) -> bool:
+        """Whether lines like this are already known to hold no report and no header."""
         layout = self._layouts.get(raw.translate(ZEROS))
         return layout is not None and not (layout.readings or layout.header or layout.name_digits)
 
-    def _learn(self, raw: bytes, text: str) -> Layout:
+    def _analyse(self, raw: bytes, text: str) -> Layout:
         prefix = find_prefix(text)
         shape = find_shape(text, prefix)
         readings = self._shapes.get(shape.text)
@@ -82,14 +82,14 @@ class Layouts:
             readings = self._shapes.keep(shape.text, interpret(shape.text, self._aliases))
         values = _picker(shape.places if readings else [])
         header = None if readings else Header.find(text[prefix.end :])
-        reasons = self._find_reasons(raw) if readings else 0
+        flags = self._find_flags(raw) if readings else 0
         if not header and not _DIGITS.search(shape.text):
-            return Layout(readings, prefix, values, None, (), header, reasons)
+            return Layout(readings, prefix, values, None, (), header, flags)
         starts = [prefix.end, *(place.stop for place in shape.places)]
         stops = [*(place.start for place in shape.places), len(text)]
         gaps = [(prefix.end, len(text))] if header else zip(starts, stops, strict=True)
         name_digits = _picker([slice(*run.span()) for gap in gaps for run in _DIGITS.finditer(text, *gap)])
-        return Layout(readings, prefix, values, name_digits, name_digits(text), header, reasons)
+        return Layout(readings, prefix, values, name_digits, name_digits(text), header, flags)
 
 
 def _picker(places: Sequence[slice]) -> Picker:

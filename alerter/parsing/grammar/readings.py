@@ -13,13 +13,13 @@ from msgspec import Struct
 from alerter.parsing.grammar import vocabulary as words
 from alerter.parsing.grammar.claims import Claim, find_claim, find_unnamed_losses
 from alerter.parsing.grammar.counters import Counters, find_counters
-from alerter.parsing.grammar.gauges import Gauges, find_gauges
-from alerter.parsing.grammar.idioms import in_plain_words
-from alerter.parsing.grammar.names import COUNTERS, LOSSES, Meaning, split_of, understand
-from alerter.parsing.grammar.pieces import Bar, Piece, find_pieces
+from alerter.parsing.grammar.extractor import MetricExtractor, build_extractor
+from alerter.parsing.grammar.names import COUNTERS, LOSSES, FieldMeaning, classify_field, split_of
 from alerter.parsing.grammar.prose import is_prose, is_setting
-from alerter.parsing.grammar.shapes import GAUGE, REAL
-from alerter.parsing.grammar.splits import labels, spread_splits
+from alerter.parsing.grammar.rewrites import rewrite_shape
+from alerter.parsing.grammar.segments import ProgressBar, Segment, split_segments
+from alerter.parsing.grammar.shapes import BAR, REAL
+from alerter.parsing.grammar.splits import assign_splits, labels
 from alerter.parsing.grammar.units import Quantity
 
 _MAX_REPORTS = 64  # glued into one line; more is a dump of history
@@ -43,43 +43,45 @@ class Reading(Struct, frozen=True):
 
     kind: Kind
     counters: Counters
-    gauges: Gauges
+    gauges: MetricExtractor
     is_bar: bool
     claim: Claim | None  # for Kind.LOSS
     plain_step: int | None  # the index of the step, if the line is a step's loss and metrics and nothing more
 
 
 def interpret(shape: str, aliases: Mapping[str, str]) -> tuple[Reading, ...]:
-    pieces = list(find_pieces(in_plain_words(shape)))
-    is_history = "}, {" in shape and (len(pieces) > 2 or len(_LOSS_KEY.findall(shape)) > 2)
-    if is_history or len(pieces) > _MAX_REPORTS:
+    segments = list(split_segments(rewrite_shape(shape)))
+    is_history = "}, {" in shape and (len(segments) > 2 or len(_LOSS_KEY.findall(shape)) > 2)
+    if is_history or len(segments) > _MAX_REPORTS:
         return ()
-    return tuple(filter(None, (_read(piece, aliases) for piece in pieces)))
+    return tuple(filter(None, (_read(segment, aliases) for segment in segments)))
 
 
-def _read(piece: Piece, aliases: Mapping[str, str]) -> Reading | None:
-    meanings = [understand(field, aliases) for field in piece.fields]
-    spread_splits(meanings, piece.text)
-    find_unnamed_losses(meanings, piece.text)
-    counters = find_counters(meanings, piece.bar)
-    if is_setting(piece, meanings, counters) or is_prose(piece, meanings, counters):
+def _read(segment: Segment, aliases: Mapping[str, str]) -> Reading | None:
+    meanings = [classify_field(field, aliases) for field in segment.fields]
+    assign_splits(meanings, segment.text)
+    find_unnamed_losses(meanings, segment.text)
+    counters = find_counters(meanings, segment.bar)
+    if is_setting(segment, meanings, counters) or is_prose(segment, meanings, counters):
         return None
     training = [meaning for meaning in meanings if meaning.split != "evaluation"]
     evaluation = [meaning for meaning in meanings if meaning.split == "evaluation"]
-    kind = _kind(piece.bar, training, evaluation, counters)
+    kind = _kind(segment.bar, training, evaluation, counters)
     if kind is None:
         return None
     if kind is Kind.EVALUATION:
         training = []
-    gauges = find_gauges(training, evaluation, piece.bar)
+    gauges = build_extractor(training, evaluation, segment.bar)
     claim = find_claim(training, evaluation, counters) if kind is Kind.LOSS else None
-    is_bar = piece.bar is not None or GAUGE in piece.text
+    is_bar = segment.bar is not None or BAR in segment.text
     extras = (counters.epoch, counters.batch, gauges.elapsed, gauges.time, gauges.seconds)
     is_plain = claim and claim.is_whole and not (claim.beside_evaluation or is_bar) and extras == (None,) * len(extras)
     return Reading(kind, counters, gauges, is_bar, claim, counters.step if is_plain else None)
 
 
-def _kind(bar: Bar | None, training: list[Meaning], evaluation: list[Meaning], counters: Counters) -> Kind | None:
+def _kind(
+    bar: ProgressBar | None, training: list[FieldMeaning], evaluation: list[FieldMeaning], counters: Counters
+) -> Kind | None:
     roles = {meaning.role for meaning in training}
     has_eval_loss = any(meaning.role in LOSSES for meaning in evaluation)
     if not roles.isdisjoint(LOSSES):
@@ -88,7 +90,7 @@ def _kind(bar: Bar | None, training: list[Meaning], evaluation: list[Meaning], c
         return Kind.PLAN
     if bar and not bar.counts_epochs:
         return Kind.EVALUATION if has_eval_loss and not training else _kind_of_bar(bar, roles)
-    if has_eval_loss or (counters.any and any(it.field.mark == REAL or _is_place(it) for it in evaluation)):
+    if has_eval_loss or (counters.any and any(it.field.mark == REAL or _is_position(it) for it in evaluation)):
         return Kind.EVALUATION
     if not roles.isdisjoint((*words.CANONICAL, "steps_per_s")):
         return Kind.PROGRESS if counters.within_epoch else Kind.FRAGMENT
@@ -97,20 +99,20 @@ def _kind(bar: Bar | None, training: list[Meaning], evaluation: list[Meaning], c
     return Kind.HEADING if _is_heading(training, counters) else None
 
 
-def _is_heading(meanings: list[Meaning], counters: Counters) -> bool:
-    """A line of settings may well mention an epoch, but not before all else."""
+def _is_heading(meanings: list[FieldMeaning], counters: Counters) -> bool:
+    """True for a line of counters alone. An epoch must come first, since lines of settings also mention one."""
     named = [meaning for meaning in meanings if not meaning.is_label]
     if not named:
         return counters.batches is not None
-    return counters.any and any(map(_is_place, named if counters.within_epoch else named[:1]))
+    return counters.any and any(map(_is_position, named if counters.within_epoch else named[:1]))
 
 
-def _is_place(meaning: Meaning) -> bool:
-    """`step 500` and `steps: 5/500` say where the run is, but `steps: 500` how long it will be."""
+def _is_position(meaning: FieldMeaning) -> bool:
+    """`step 500` and `steps: 5/500` say where the run is, but `steps: 500` says how long it will be."""
     return meaning.role in COUNTERS and (not meaning.name.endswith("s") or meaning.field.total is not None)
 
 
-def _kind_of_bar(bar: Bar, roles: set[str | None]) -> Kind | None:
+def _kind_of_bar(bar: ProgressBar, roles: set[str | None]) -> Kind | None:
     title = [label for label in labels(bar.title) if label.upper() not in words.LOG_LEVELS]
     if split_of(title) == "evaluation":
         return Kind.EVALUATION

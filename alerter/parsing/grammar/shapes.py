@@ -1,7 +1,7 @@
 """A line's shape is its text with a mark in place of each value: `step #/# | loss § | eta ¤`.
 
 What a line means is worked out from its shape alone, so it is worked out once for all the lines that share it. No
-pattern here may ask which digit it sees: `layouts` takes lines that differ only in that to be cut up alike.
+pattern here may depend on a digit's value: `layouts` assumes that lines which differ only in digits are split alike.
 """
 
 import re
@@ -10,14 +10,14 @@ from msgspec import Struct
 
 from alerter.parsing.prefixes import Prefix
 
-WHOLE = "#"
+INTEGER = "#"
 REAL = "§"
 DURATION = "¤"
-GAUGE = "¦"  # the drawn part of a progress bar
+BAR = "¦"  # the drawn part of a progress bar
 OPAQUE = "¬"  # a date, path or address, whose digits are no values
-MARKS = WHOLE + REAL + DURATION + GAUGE + OPAQUE
+MARKS = INTEGER + REAL + DURATION + BAR + OPAQUE
 
-_MAX_COUNT_DIGITS = 15  # with more, a float no longer counts by ones
+_MAX_COUNT_DIGITS = 15  # a float cannot hold every longer integer
 
 _FILE_TYPES = r"py|cc|cpp|pt|pth|ckpt|bin|safetensors|h\d|hdf\d|keras|tar|pkl|npz|pdparams|json|yaml|txt|log|png|jpg"
 _EXTENSION = rf"\.(?:{_FILE_TYPES})\b"
@@ -30,17 +30,17 @@ _PATH = re.compile(
     re.VERBOSE | re.ASCII,
 )
 
-# Digits after a letter belong to a name (`top1`, `loss_2`), but for the few words that people glue to a number.
+# Digits after a letter belong to a name (`top1`, `loss_2`), except after a few words such as `step40`.
 _NOT_IN_NAME = r"(?:(?<!\w)(?<!\d\.)(?<![A-Za-z]@)|(?i:(?<=step)|(?<=iter)|(?<=epoch)|(?<=\bep)|(?<=rank)))"
 _SIGN = r"(?:(?<![\w)\]-])[-+])?"
 _EXPONENT = r"[eE][-+]?\d{1,3}(?!\d)"
 _THOUSANDS = r"\d{1,3}(?:(?:,\d{3}){1,6}|(?:_\d{3}){1,6})"
 _TOKEN = re.compile(
     rf"""
-    (?=[-+.\d|\[━╸╺─{OPAQUE}]|[nNiI][aAnN][nNfF]) (?:                         # says no quickly to most characters
+    (?=[-+.\d|\[━╸╺─{OPAQUE}]|[nNiI][aAnN][nNfF]) (?:                         # rejects most characters quickly
       (?P<opaque> {OPAQUE}++ | (?<![\w.])
         (?: \dx[\da-fA-F]{{6,}}+ | \d{{1,4}}(?:\.\d{{1,4}}){{2,3}}(?![\d.]) | \d{{4}}[-/]\d\d[-/]\d\d(?!\d) ) )
-    | (?P<gauge> (?<=%)\|[^|]{{0,400}}+\| | \[(?=[=>.]{{8}})=*+>?\.*+\] | [━╸╺─]{{5,}}+ )
+    | (?P<bar> (?<=%)\|[^|]{{0,400}}+\| | \[(?=[=>.]{{8}})=*+>?\.*+\] | [━╸╺─]{{5,}}+ )
     | (?P<duration> (?<![\w.]) (?:
           (?:\d{{1,4}}\ days?,\ )? \d{{1,6}}(?::\d\d){{1,2}} (?:\.\d++)? (?![\d.])
         | (?:\d{{1,4}}[dhm][ :]?){{1,3}} \d{{1,4}}(?:\.\d++)?[hms] (?![a-z/]) ) )
@@ -49,13 +49,13 @@ _TOKEN = re.compile(
         | (?:{_NOT_IN_NAME}|(?<=loss)|(?<=lr)) (?:\d++|(?<![.\w]))\.\d++ (?:{_EXPONENT})?
         | (?:(?<=[:=])|(?<=[:=]\ )|(?<=oss\ )) \d{{1,3}},(?:\d{{4,}}+|\d\d?) (?:{_EXPONENT})? (?![\d./]|,\d)   # 0,25
         | (?<!\w)(?<!of\ ) (?i:nan|inf(?:inity)?) (?!\w|\ (?:or|in|iterations|detected|found|values?|count)\b) ) )
-    | (?P<whole> {_SIGN} {_NOT_IN_NAME} (?: {_THOUSANDS}(?!\d|\.\d) | \d++ ) )
+    | (?P<integer> {_SIGN} {_NOT_IN_NAME} (?: {_THOUSANDS}(?!\d|\.\d) | \d++ ) )
     )
     """,
     re.VERBOSE | re.ASCII,
 )
-_MARK_OF: dict[str | None, str] = {"opaque": OPAQUE, "gauge": GAUGE, "duration": DURATION, "real": REAL, "whole": WHOLE}
-_LITERAL_MARK = re.compile(f"[{REAL}{DURATION}{GAUGE}]")
+_MARK_OF: dict[str | None, str] = {"opaque": OPAQUE, "bar": BAR, "duration": DURATION, "real": REAL, "integer": INTEGER}
+_LITERAL_MARK = re.compile(f"[{REAL}{DURATION}{BAR}]")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d{3})+")
 
 
@@ -70,15 +70,15 @@ def find_shape(text: str, prefix: Prefix) -> Shape:
     gaps, marks, places = [], [], []
     for token in _TOKEN.finditer(text, start):
         first, end = token.span()
-        gaps.append(text[start:first].replace(WHOLE, " "))
+        gaps.append(text[start:first].replace(INTEGER, " "))
         marks.append(_MARK_OF[token.lastgroup])
         places.append(slice(first, end))
         start = end
-    return Shape("".join(map(str.__add__, gaps, marks)) + text[start:].replace(WHOLE, " "), places)
+    return Shape("".join(map(str.__add__, gaps, marks)) + text[start:].replace(INTEGER, " "), places)
 
 
 def _masked(text: str, stamp: slice | None) -> str:
-    """The text at the same length, with its timestamp and its paths blotted out."""
+    """The text at the same length, with its timestamp and its paths replaced by OPAQUE."""
     if stamp:
         text = text[: stamp.start] + OPAQUE * (stamp.stop - stamp.start) + text[stamp.stop :]
     if _SIGN_OF_PATH.search(text):
@@ -87,7 +87,7 @@ def _masked(text: str, stamp: slice | None) -> str:
 
 
 def read_number(text: str) -> float:
-    """A whole or real value, whose commas may group thousands or be a decimal point."""
+    """An integer or real value, whose commas may group thousands or be a decimal point."""
     if "," not in text:
         return float(text)
     is_point = text.count(",") == 1 and "." not in text and not _GROUPED.fullmatch(text)
@@ -95,7 +95,7 @@ def read_number(text: str) -> float:
 
 
 def read_count(text: str) -> int | None:
-    """None for what can be no step: a fraction, a negative or an absurd number."""
+    """A counter's value, or None if it is fractional, negative or absurdly large."""
     if text.isdecimal() and len(text) < _MAX_COUNT_DIGITS:
         return int(text)
     count = read_number(text)

@@ -2,7 +2,7 @@
 
 import re
 
-from alerter.parsing.grammar.names import COUNTERS, LOSSES, Meaning, Split, split_of
+from alerter.parsing.grammar.names import COUNTERS, LOSSES, FieldMeaning, Split, split_of
 from alerter.parsing.grammar.shapes import REAL
 from alerter.parsing.grammar.vocabulary import CANONICAL
 
@@ -17,14 +17,14 @@ def labels(text: str) -> list[str]:
     return _LABEL.findall(text.lower())
 
 
-def spread_splits(meanings: list[Meaning], shape: str) -> None:
-    """A word that stands alone, as in `Val: loss 1 acc 2`, speaks for the fields after it. `val_acc` does not."""
+def assign_splits(meanings: list[FieldMeaning], shape: str) -> None:
+    """A separate word, as in `Val: loss 1 acc 2`, sets the split of the fields after it. `val_acc` does not."""
     scope: Split | None = split_of([word.lower() for word in _STATED.findall(shape)])
     inherited = []
     for meaning in meanings:
         field = meaning.field
         is_figure = meaning.is_label and field.mark == REAL  # `val 2.5` names a figure, not what follows
-        scope = split_of(labels(field.lead if is_figure else f"{field.lead} {field.key}")) or scope
+        scope = split_of(labels(field.before if is_figure else f"{field.before} {field.key}")) or scope
         counts = meaning.role in COUNTERS or (meaning is meanings[0] and field.total is not None)
         if counts and meaning.split:
             scope = meaning.split

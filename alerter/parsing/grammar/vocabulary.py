@@ -1,4 +1,4 @@
-"""The words of training logs in general. What only one framework says is in `frameworks` and `idioms`.
+"""The words of training logs in general. What only one framework says is in `frameworks` and `rewrites`.
 
 Patterns match whole names in lower snake case, after the qualifiers have been taken out.
 """
@@ -78,7 +78,7 @@ METRICS = (
     ("batch_size", r"batch_?size|bs"),
     ("seq_len", r"(?:actual_)?seq(?:uence)?_?len(?:gth)?|ctx(?:_len)?|context_len(?:gth)?"),
     ("elapsed", r"elapsed(?:_?time)?|time_elapsed|(?:total|wall|cumulative)_time|time_total|wall(?:_?clock)?|runtime"),
-    ("time", r"time|t"),  # of a step or since the start: only its course can tell
+    ("time", r"time|t"),  # of a step or since the start: only later lines can tell
     ("time", r"took|(?:cost|used|total_used)_time|time_(?:cost|used|taken|spent|consum\w+)|duration"),
     (
         "global_step",

@@ -1,4 +1,4 @@
-"""One line may hold several reports: text glued to the end of a progress bar, or two ranks' lines run together."""
+"""Splits a line that holds several reports: a progress bar with text after it, or two ranks' lines run together."""
 
 import re
 from collections.abc import Iterator
@@ -22,10 +22,10 @@ _TQDM = re.compile(
 )
 _KERAS = re.compile(r"(?P<count>#)/(?:(?P<total>#) ¦|Unknown)(?P<postfix>.*)")
 _EPOCH_TITLE = re.compile(r"(?i)\bepochs?:? *$")
-_MAX_BARS = 8  # in one line, whose bars were not parted by `\r`
+_MAX_BARS = 8  # in one line, whose bars were not separated by `\r`
 
 
-class Bar(Struct, frozen=True, kw_only=True):
+class ProgressBar(Struct, frozen=True, kw_only=True):
     """The indexes of a progress bar's values."""
 
     title: str
@@ -37,26 +37,26 @@ class Bar(Struct, frozen=True, kw_only=True):
     counts_epochs: bool = False
 
 
-class Piece(Struct, frozen=True):
+class Segment(Struct, frozen=True):
     text: str  # its part of the shape
     fields: list[Field]
-    bar: Bar | None = None
+    bar: ProgressBar | None = None
 
 
-def find_pieces(shape: str) -> Iterator[Piece]:
+def split_segments(shape: str) -> Iterator[Segment]:
     index = 0
     for _ in range(_MAX_BARS):
         found = _TQDM.search(shape) or _KERAS.search(shape)
         if not found:
             break
-        yield _bar_piece(found, index)
+        yield _bar_segment(found, index)
         index += _count_marks(shape[: found.end()])
         shape = shape[found.end() :]
-    for fields in _unglue(find_fields(shape, index)):
-        yield Piece(shape, fields)
+    for fields in _split_joined_reports(find_fields(shape, index)):
+        yield Segment(shape, fields)
 
 
-def _bar_piece(found: re.Match[str], first_index: int) -> Piece:
+def _bar_segment(found: re.Match[str], first_index: int) -> Segment:
     shape, groups = found.string, found.groupdict()
 
     def index_at(group: str) -> int:
@@ -66,7 +66,7 @@ def _bar_piece(found: re.Match[str], first_index: int) -> Piece:
         return index_at(group) if (groups.get(group) or "?") in marks else None
 
     title, exact = shape[: found.start()], not groups.get("rounded")
-    bar = Bar(
+    bar = ProgressBar(
         title=title,
         count=index_of("count", "#") if exact else None,
         total=index_of("total", "#") if exact else None,
@@ -76,15 +76,15 @@ def _bar_piece(found: re.Match[str], first_index: int) -> Piece:
         counts_epochs=bool(_EPOCH_TITLE.search(title)) or "epoch" in (groups.get("unit") or ""),
     )
     titled, postfix = find_fields(title, first_index), find_fields(found["postfix"], index_at("postfix"))
-    if postfix and groups.get("cut") is not None and len(postfix[-1].tail) <= len("e-"):
+    if postfix and groups.get("cut") is not None and len(postfix[-1].after) <= len("e-"):
         postfix.pop()  # tqdm cuts a bar at the terminal's width, perhaps in the middle of a value
-    if postfix:  # what the title ends with, such as `Validation`, speaks for what follows the bar
-        postfix[0].lead = f"{titled[-1].tail if titled else title} {postfix[0].lead}"
-    return Piece(shape[: found.end()], titled + postfix, bar)
+    if postfix:  # what the title ends with, such as `Validation`, also applies to the fields after the bar
+        postfix[0].before = f"{titled[-1].after if titled else title} {postfix[0].before}"
+    return Segment(shape[: found.end()], titled + postfix, bar)
 
 
-def _unglue(fields: list[Field]) -> list[list[Field]]:
-    """Start another report wherever the line's first two keys come round again."""
+def _split_joined_reports(fields: list[Field]) -> list[list[Field]]:
+    """Start another report wherever the line's first two keys appear again."""
     keyed = [field for field in fields if field.key]
     if len(keyed) < 4:
         return [fields] if fields else []
@@ -92,18 +92,18 @@ def _unglue(fields: list[Field]) -> list[list[Field]]:
     starts = {a.index for a, b in pairwise(keyed[2:]) if a.key.endswith(first) and b.key == second}
     reports: list[list[Field]] = [[]]
     for field in fields:
-        if field.index in starts and _begins_afresh(field, keyed[0]):
-            reports[-1][-1].tail = ""
+        if field.index in starts and _starts_report(field, keyed[0]):
+            reports[-1][-1].after = ""
             field.key = first
             reports.append([])
         reports[-1].append(field)
     return reports
 
 
-def _begins_afresh(field: Field, first: Field) -> bool:
-    """Keys also come round in `train: loss 1 acc 2, val: loss 3 acc 4`, but then under another label."""
-    label = "".join(filter(str.isalpha, field.lead + field.key))
-    return label.endswith("".join(filter(str.isalpha, first.lead + first.key))) and "loss" not in first.key.lower()
+def _starts_report(field: Field, first: Field) -> bool:
+    """Keys also repeat in `train: loss 1 acc 2, val: loss 3 acc 4`, but then under another label."""
+    label = "".join(filter(str.isalpha, field.before + field.key))
+    return label.endswith("".join(filter(str.isalpha, first.before + first.key))) and "loss" not in first.key.lower()
 
 
 def _count_marks(shape: str) -> int:

@@ -6,8 +6,8 @@ from operator import itemgetter
 from msgspec import Struct, json
 
 from alerter.parsing.grammar.claims import best_loss
-from alerter.parsing.grammar.names import COUNTERS, LOSS_PART, Meaning, split_of
-from alerter.parsing.grammar.pieces import Bar
+from alerter.parsing.grammar.names import COUNTERS, LOSS_PART, FieldMeaning, split_of
+from alerter.parsing.grammar.segments import ProgressBar
 from alerter.parsing.grammar.shapes import DURATION, REAL, read_number
 from alerter.parsing.grammar.units import Quantity
 from alerter.parsing.grammar.vocabulary import CANONICAL, EVALUATION_PREFIXES, SPEEDS
@@ -37,7 +37,7 @@ class Value(Struct, frozen=True):
         return len(values[self.index].partition(".")[2]) >= _MEASURED_DECIMALS
 
 
-class Gauges(Struct, kw_only=True):
+class MetricExtractor(Struct, kw_only=True):
     metrics: dict[str, Value]
     plain: tuple[str, ...]  # of those, the ones that are used as printed
     pick: Callable[[Sequence[str]], Sequence[str]]  # and their values
@@ -86,16 +86,18 @@ def _read_metric(name: str, text: str) -> float:
     return read_number(text.replace(",", ".") if is_point else text)
 
 
-def _best_fields(meanings: list[Meaning]) -> dict[str, Meaning]:
-    """For each role, the field with the best claim to it; of equals, the first."""
-    best: dict[str, Meaning] = {}
+def _best_fields(meanings: list[FieldMeaning]) -> dict[str, FieldMeaning]:
+    """For each role, the field with the best priority; of equals, the first."""
+    best: dict[str, FieldMeaning] = {}
     for meaning in meanings:
-        if meaning.role and (meaning.role not in best or meaning.rank < best[meaning.role].rank):
+        if meaning.role and (meaning.role not in best or meaning.priority < best[meaning.role].priority):
             best[meaning.role] = meaning
     return best
 
 
-def find_gauges(training: list[Meaning], evaluation: list[Meaning], bar: Bar | None) -> Gauges:
+def build_extractor(
+    training: list[FieldMeaning], evaluation: list[FieldMeaning], bar: ProgressBar | None
+) -> MetricExtractor:
     best = _best_fields(training)
     values = {role: Value(meaning.field.index, meaning.scale) for role, meaning in best.items()}
     metrics = _training_metrics(training, best) | _evaluation_metrics(evaluation)
@@ -109,7 +111,7 @@ def find_gauges(training: list[Meaning], evaluation: list[Meaning], bar: Bar | N
         metrics["memory_capacity_gib"] = values["memory_total"]
     durations = {meaning.field.index for meaning in training if meaning.field.mark == DURATION}
     plain = {name: value.index for name, value in metrics.items() if value.scale == 1 and value.index not in durations}
-    return Gauges(
+    return MetricExtractor(
         metrics=metrics,
         plain=tuple(plain),
         pick=_picker(list(plain.values())),
@@ -124,9 +126,9 @@ def find_gauges(training: list[Meaning], evaluation: list[Meaning], bar: Bar | N
     )
 
 
-def _training_metrics(meanings: list[Meaning], best: Mapping[str, Meaning]) -> dict[str, Value]:
+def _training_metrics(meanings: list[FieldMeaning], best: Mapping[str, FieldMeaning]) -> dict[str, Value]:
     metrics: dict[str, Value] = {}
-    has_begun = False  # whole numbers before anything that we know are a logger's: a process, a line of code
+    has_begun = False  # integers before the first known field are the logger's: a pid, a line number
     for meaning in meanings:
         field, role = meaning.field, meaning.role
         has_begun |= role is not None or field.mark == REAL
@@ -139,8 +141,8 @@ def _training_metrics(meanings: list[Meaning], best: Mapping[str, Meaning]) -> d
     return metrics
 
 
-def _evaluation_metrics(meanings: list[Meaning]) -> dict[str, Value]:
-    """No figure of an evaluation keeps a name that it could share with training."""
+def _evaluation_metrics(meanings: list[FieldMeaning]) -> dict[str, Value]:
+    """An evaluation's metrics, named so that none can be taken for training's."""
     loss = best_loss([meaning for meaning in meanings if "mse" not in meaning.name or "loss" in meaning.name])
     metrics = {"eval_loss": Value(loss.field.index)} if loss else {}
     for meaning in meanings:
@@ -154,26 +156,26 @@ def _evaluation_metrics(meanings: list[Meaning]) -> dict[str, Value]:
     return metrics
 
 
-def _is_kept(meaning: Meaning) -> bool:
-    """Under its own name, if it has one and is a single number."""
+def _is_kept(meaning: FieldMeaning) -> bool:
+    """True if the field can be a metric under its own name: it has one, and is a single number."""
     field = meaning.field
     return bool(meaning.name) and field.mark != DURATION and field.total is None
 
 
-def _bar_values(bar: Bar) -> dict[str, Value]:
+def _bar_values(bar: ProgressBar) -> dict[str, Value]:
     values = {} if bar.elapsed is None else {"elapsed": Value(bar.elapsed)}
     if bar.rate is not None and bar.unit and bar.unit.quantity in (Quantity.STEP_RATE, Quantity.STEP_TIME):
         values["steps_per_s" if bar.unit.quantity is Quantity.STEP_RATE else "bar_time"] = Value(bar.rate)
     return values
 
 
-def _memory_values(memory: Meaning, meanings: list[Meaning]) -> dict[str, Value]:
-    """What tells of the device's capacity: `12/80GB`, `12GB/80GB`, `12GiB(15%)`."""
+def _memory_values(memory: FieldMeaning, meanings: list[FieldMeaning]) -> dict[str, Value]:
+    """The values that give the device's capacity: `12/80GB`, `12GB/80GB`, `12GiB(15%)`."""
     if memory.field.total is not None:
         return {"memory_total": Value(memory.field.total, memory.scale)}
     after = next((it.field for it in meanings if it.field.index == memory.field.index + 1), None)
     if after is None or after.unit is None:
         return {}
     role = {("(", Quantity.PERCENT): "memory_share", ("/", Quantity.SIZE): "memory_total"}
-    found = role.get((after.lead.strip(), after.unit.quantity))
+    found = role.get((after.before.strip(), after.unit.quantity))
     return {found: Value(after.index, after.unit.scale)} if found else {}

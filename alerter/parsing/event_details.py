@@ -1,7 +1,7 @@
-"""The particulars of an event: its step, path, duration, rank and so on.
+"""Extracts an event's details from its line: step, path, duration, rank and so on.
 
-They are worded much alike everywhere, so a signature need only recognise the line. What its named groups capture
-outranks what is found here, and a particular that is in doubt is left out.
+Frameworks word these much alike, so a signature need only recognise the line. A signature's named groups override
+what is found here. A detail that is in doubt is left out.
 """
 
 import math
@@ -21,7 +21,7 @@ _STEP_IN_WORDS = re.compile(
     rf"(?i:(?<![a-z])(?:step|iter|iteration|update)s?)[ =:_#]{{0,9}}{_WHOLE}"
     rf"|(?<![\w.,]){_WHOLE} (?:steps|updates|iterations|iters)\b|@ ?{_WHOLE}"
 )
-# In the last part of a path, or the whole of a folder: one named for the experiment may hold another run's step.
+# Only in the file's name, or as a folder's whole name: an experiment's folder may be named after another run's step.
 _STEP_IN_PATH = re.compile(
     r"(?<![a-z])(?:steps?|iter)[_=-]?(\d{1,12})(?![\dkK])[^/]*/?$"
     r"|(?<![^/])(?:(?:global_)?step[_=-]?|iter_|(?:tmp-)?checkpoint-)(\d{1,12})(?![^/])"
@@ -29,7 +29,9 @@ _STEP_IN_PATH = re.compile(
 _PATH = re.compile(
     r"(?<![^\s'\"`(=])(?:[^\s'\"`(=]*[/\\][^\s'\"`,)]*|[^\s'\"`(]+\.(?:pth|pt|ckpt|bin|safetensors|h5|keras|tar|pkl)\b)"
 )
-_RATIO = re.compile(r"[\d.]*\w{0,7}/[\d.]*(?:s|it|sec|step)?[\]:,.]*")  # 3/10, 2.5it/s: slashed, but no paths
+_RATIO = re.compile(
+    r"[\d.]*\w{0,7}/[\d.]*(?:s|it|sec|step)?[\]:,.]*"
+)  # 3/10, 2.5it/s: these have a slash, but are not paths
 _SECONDS = re.compile(
     r"(?:\b(?:in|took|takes|time|taken|cost)[:= ]{1,3}|\()(\d{1,9}(?:\.\d+)?) ?(ms|s|secs?|seconds)\b"
 )
@@ -46,7 +48,7 @@ _BANNER_CHARS = 80  # at its end: enough to tell two banners apart, and past a l
 _SHELL_SIGNALS = range(129, 160)  # a shell reports death by signal N as status 128 + N
 
 
-def fill_in(event: Event, text: str, start: int, groups: Mapping[str, str | None]) -> None:
+def add_details(event: Event, text: str, start: int, groups: Mapping[str, str | None]) -> None:
     """Complete an event that was recognised at `start` in `text`."""
     if event.kind in (EventKind.SAVE_BEGUN, EventKind.SAVE_DONE, EventKind.SAVE_FAILED, EventKind.RESUME):
         _describe_checkpoint(event, text, start)
@@ -76,7 +78,7 @@ def _take_group(event: Event, name: str, value: str) -> None:
     elif name in ("step", "rank"):
         setattr(event, name, None if number is None else int(number))
     elif name in ("status", "signal"):
-        _describe_death(event, name, value)
+        _describe_exit(event, name, value)
     else:
         event.details[name] = value if number is None else number
 
@@ -115,8 +117,8 @@ def _describe_error(event: Event, text: str, start: int) -> None:
         event.rank = int(rank[1])
 
 
-def _describe_death(event: Event, name: str, value: str) -> None:
-    """An exit status or a signal names the cause only if a signal was at work: status 1 could be anything."""
+def _describe_exit(event: Event, name: str, value: str) -> None:
+    """Record an exit status or signal. Only a signal gives a cause: status 1 could be anything."""
     signal = value.removeprefix("SIG")
     if name == "status":
         status = int(_number(value) or 0)

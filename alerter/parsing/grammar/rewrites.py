@@ -1,4 +1,4 @@
-"""Spellings that the general grammar cannot guess, and the plain way to say each.
+"""Rewrites unusual spellings into ones that the general grammar reads.
 
 A row rewrites a shape, in which `#` is a whole number and `§` a real one. It must keep the marks, in their order.
 """
@@ -19,7 +19,7 @@ _ROWS = (
     (r"(?i)§ \(((?:train|val|test)\w{0,8} loss)\)", r", \1: §"),
     (r"(?i)(loss) \| +§$", r"\1: §"),  # Trax
     (r'"step": \[#, #\]', "epoch # batch #"),  # DLLogger
-    (r"#(?:\^|\*\*)#", "¬¬"),  # a power is no plain number
+    (r"#(?:\^|\*\*)#", "¬¬"),  # a power, such as 2^16
     (r"\|\|?(?:g|grad|∇)\|\|?(?=[ :=]{1,3}§)", " grad_norm"),
     (r"(?i)(?:(?<=[,|;#§] )|(?<=[,|;]))scale(?=[ :=]{1,3}#)", "loss_scale"),
     (r"(?i)\b(loss|cost) (?:after|at) # (step|iteration|epoch|batch|update)e?s\b", r"\1 at \2 #"),
@@ -51,10 +51,10 @@ _ROWS = (
     (r"^#\|#\|Loss:", "epoch # global step # loss:"),  # torchtune
     (r"\b(TRAIN|CV)( \|)? Batch #/#(?= loss)", r"\1 epoch # batch #"),  # WeNet
 )
-_IDIOMS = tuple((re.compile(pattern), plain) for pattern, plain in _ROWS)
+_REWRITES = tuple((re.compile(pattern), plain) for pattern, plain in _ROWS)
 
 
-def in_plain_words(shape: str) -> str:
-    for idiom, plain in _IDIOMS:
-        shape = idiom.sub(plain, shape)
+def rewrite_shape(shape: str) -> str:
+    for pattern, plain in _REWRITES:
+        shape = pattern.sub(plain, shape)
     return shape
