@@ -49,7 +49,7 @@ class VirtualDaemon:
             while core.notifier.wait(10):
                 core.turn(0)
         # A reader that was at work while we skipped seems to have been stuck all that time.
-        self._turn_until(lambda: not core.tailer.troubles(self.monotonic()), "a reader to finish its turn")
+        self._turn_until(lambda: not core.tailer.hung_roots(self.monotonic()), "a reader to finish its turn")
         core.check_health()
         core.remind()
         core.runs.refresh()

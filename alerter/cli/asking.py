@@ -27,7 +27,7 @@ from alerter.store.requests import leave
 
 T = TypeVar("T")
 
-PATIENCE_S = 5.0  # the daemon looks for requests every second
+TIMEOUT_S = 5.0  # the daemon looks for requests every second
 _POLL_S = 0.05
 _MOST_CANDIDATES = 8
 
@@ -91,7 +91,7 @@ def ask(state: Path, *requests: Request) -> None:
     if not (daemon := holder(state)):
         warn(f"The daemon is not running on {state}: this takes effect when it starts.")
         return
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + TIMEOUT_S
     while any(map(Path.exists, waiting)) and time.monotonic() < deadline:
         time.sleep(_POLL_S)
     if any(map(Path.exists, waiting)):

@@ -11,7 +11,7 @@ from alerter.monitor.naming import run_key, run_name
 from alerter.monitor.policy import Policy
 from alerter.settings import Regex, Sensitivity, Settings
 from alerter.slurm.scope import Scope
-from alerter.tailing.globs import Pattern, Selection
+from alerter.tailing.globs import Selection, WatchPattern
 
 
 class WatchSettings(Settings, frozen=True, kw_only=True):
@@ -43,8 +43,8 @@ class Watch:
         return Scope(users=slurm) if isinstance(slurm, list) else slurm
 
     @cached_property
-    def pattern(self) -> Pattern | None:
-        return Pattern(self.id, tuple(self.settings.exclude)) if self.settings.path else None
+    def pattern(self) -> WatchPattern | None:
+        return WatchPattern(self.id, tuple(self.settings.exclude)) if self.settings.path else None
 
     @cached_property
     def id(self) -> str:

@@ -149,7 +149,7 @@ class Core:
             case reports.Scanned():
                 self._marks.put(_SCANNED + item.watch, self.clock.wall)
                 self._forget_old_watches()
-            case reports.Trouble():
+            case reports.ReadProblem():
                 self.troubles.note(item)
             case Round():
                 self._hear(item)

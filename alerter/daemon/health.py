@@ -15,7 +15,7 @@ from alerter.notify.notifier import Notifier
 from alerter.notify.retry import SinkHealth
 from alerter.notify.routing import HEALTH_RULE
 from alerter.store import Store
-from alerter.tailing.reports import Trouble
+from alerter.tailing.reports import ReadProblem
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +79,7 @@ class Health:
         self._notifier.record(Change("updated" if was else "opened", incident), self._clock.wall)
 
 
-def reading_problems(troubles: Sequence[Trouble]) -> Iterator[Problem]:
+def reading_problems(troubles: Sequence[ReadProblem]) -> Iterator[Problem]:
     """One problem for all that hangs and one for all that is refused, however many runs lie there."""
     cost = "Runs that log there are not being watched."
     if hung := [trouble for trouble in troubles if trouble.hung]:
@@ -134,7 +134,7 @@ def heartbeat_problem(error: str) -> Problem:
     return Problem("heartbeat", f"alerter's heartbeat fails: {error}", cost, advice, Severity.INFO)
 
 
-def _cannot_read(troubles: Sequence[Trouble]) -> str:
+def _cannot_read(troubles: Sequence[ReadProblem]) -> str:
     first = min(troubles, key=lambda trouble: trouble.subject)
     others = f" (and {figures.count(len(troubles) - 1, 'other place')})" if troubles[1:] else ""
     return f"alerter cannot read {first.subject}{others}: {first.reason}"

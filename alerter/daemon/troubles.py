@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 
-from alerter.tailing.reports import Trouble
+from alerter.tailing.reports import ReadProblem
 from alerter.tailing.tailer import Tailer
 
 log = logging.getLogger(__name__)
@@ -14,9 +14,9 @@ class Troubles:
     def __init__(self, tailer: Tailer, on_recovery: Callable[[str], None]) -> None:
         self._tailer = tailer
         self._on_recovery = on_recovery
-        self._known: dict[str, Trouble] = {}
+        self._known: dict[str, ReadProblem] = {}
 
-    def note(self, trouble: Trouble) -> None:
+    def note(self, trouble: ReadProblem) -> None:
         was = self._known.pop(trouble.subject, None)
         if trouble.reason:
             self._known[trouble.subject] = trouble
@@ -26,10 +26,10 @@ class Troubles:
             log.info("%s can be read again", trouble.subject)
             self._on_recovery(trouble.subject)
 
-    def current(self) -> list[Trouble]:
+    def current(self) -> list[ReadProblem]:
         """A root that hangs cannot say so, nor that it has recovered: it is asked after."""
-        hung = {trouble.subject: trouble for trouble in self._tailer.troubles(time.monotonic())}
-        recovered = [Trouble(name, None) for name, was in self._known.items() if was.hung and name not in hung]
+        hung = {trouble.subject: trouble for trouble in self._tailer.hung_roots(time.monotonic())}
+        recovered = [ReadProblem(name, None) for name, was in self._known.items() if was.hung and name not in hung]
         for trouble in [*hung.values(), *recovered]:
             self.note(trouble)
         return list(self._known.values())

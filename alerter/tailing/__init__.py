@@ -1,10 +1,10 @@
-"""Log files in, their bytes out, each byte once. Polling is the truth; events only make it quick.
+"""Follows log files and reports each byte once. Polling finds every change; file system events only make it sooner.
 
-tailer      the daemon's handle: hands work to the threads, and touches no log itself
-reader      the thread of one root, which `waker` hurries
-root        one turn of that thread: whom to poll (`rota`, `backlog`), and what is wrong (`troubles`)
-finder      which logs a root wants: `discovery` walks what `globs` mean
-follower    one poll of one log: what is in it (`files`, `content`), and where its past went (`rotation`)
-ledger      what the roots share: who reads each log, and how far
-reports     all that comes out
+tailer      the daemon's interface: passes work to the threads, and does no I/O itself
+reader      the thread of one root, woken early by `waker`
+root        one turn of that thread: which logs to poll (`schedule`, `backlog`), and what cannot be read (`problems`)
+finder      which logs a root should read: `discovery` walks the folders that `globs` match
+follower    one poll of one log: its new bytes (`files`, `content`), and where rotated content went (`rotation`)
+registry    shared by all roots: which root reads each log, and how far it has read
+reports     the messages sent to the daemon
 """

@@ -1,21 +1,21 @@
-"""The logs that are behind, and the room that there is for their bytes.
+"""The queue of logs that have unread bytes, and the limit on bytes that the daemon has yet to consume.
 
-Bytes are in flight from when they are emitted until the daemon has consumed them. Large reads pause at a quarter of
-the limit, so there is room for a live log's next lines, and little for them to queue behind.
+Bytes are in flight from when they are emitted until the daemon has consumed them. Large reads pause at a quarter of the
+limit, which leaves room for new lines of live logs and keeps the queue ahead of them short.
 """
 
 from alerter.tailing.follower import Follower
 
-SIP = 64 * 1024  # bytes from a log that was level: more than a stdout buffer
-GULP = 256 * 1024  # bytes from a log that is behind: some 30 ms of parsing
-MOST_IN_FLIGHT = 4 * 1024 * 1024
+SMALL_READ_BYTES = 64 * 1024  # from a log that was caught up: more than a stdout buffer
+LARGE_READ_BYTES = 256 * 1024  # from a log that is behind
+MAX_IN_FLIGHT_BYTES = 4 * 1024 * 1024
 
 
 class Backlog:
     def __init__(self) -> None:
-        self.sent = 0  # bytes; only the root's thread adds to it
-        self.consumed = 0  # and only the daemon's to this
-        self._queues: tuple[dict[Follower, None], dict[Follower, None]] = ({}, {})  # news, history
+        self.sent = 0  # bytes; written only by the root's thread
+        self.consumed = 0  # bytes; written only by the daemon's thread
+        self._queues: tuple[dict[Follower, None], dict[Follower, None]] = ({}, {})  # new content, history
         self._served = 0
 
     def __bool__(self) -> bool:
@@ -30,12 +30,12 @@ class Backlog:
 
     @property
     def is_ready(self) -> bool:
-        """Whether a log is waiting, and there is room for a gulp."""
-        return bool(self) and self.sent - self.consumed < MOST_IN_FLIGHT // 4
+        """True if a log is waiting and there is room for a large read."""
+        return bool(self) and self.sent - self.consumed < MAX_IN_FLIGHT_BYTES // 4
 
-    def sip_for(self, follower: Follower) -> int:
-        """How much of a log may be read out of turn."""
-        return 0 if follower.in_history or self.sent - self.consumed >= MOST_IN_FLIGHT else SIP
+    def small_read_limit(self, follower: Follower) -> int:
+        """How many bytes may be read from a log without going through the queue."""
+        return 0 if follower.in_history or self.sent - self.consumed >= MAX_IN_FLIGHT_BYTES else SMALL_READ_BYTES
 
     def add(self, follower: Follower) -> None:
         self._queues[follower.in_history][follower] = None
@@ -45,7 +45,7 @@ class Backlog:
             queue.pop(follower, None)
 
     def pop(self) -> Follower:
-        """News and history take turns, so that neither thousands of old logs nor one flood holds up the other."""
+        """Alternates between new content and history, so that neither can starve the other."""
         self._served = 1 - self._served
         queue = self._queues[self._served] or self._queues[1 - self._served]
         follower = next(iter(queue))

@@ -1,7 +1,7 @@
-"""A regular file, open for the length of one poll.
+"""Reading a regular file during one poll.
 
-No descriptor outlives a poll. Opening is what makes NFS ask its server, it cures a stale handle, and it leaves a
-deleted log free to go.
+No descriptor is kept between polls. Opening the file again makes NFS ask its server, replaces a stale handle, and lets
+a deleted log's space be freed.
 """
 
 import os
@@ -11,11 +11,11 @@ from contextlib import contextmanager
 from zlib import crc32
 
 from alerter.tailing.mounts import is_local
-from alerter.tailing.reports import Mark
+from alerter.tailing.reports import Fingerprint
 
-ABSENCE = (FileNotFoundError, NotADirectoryError)
-WINDOW = 4096  # bytes under each checksum: a page, and more than most tracebacks, which two launches may share
-_FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY  # should a FIFO or a terminal take the file's place
+NOT_FOUND_ERRORS = (FileNotFoundError, NotADirectoryError)
+WINDOW_BYTES = 4096  # bytes under each checksum: a page, and more than most tracebacks, which two launches may share
+_FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY  # in case a FIFO or a terminal has replaced the file
 _MTIME_STEP_S = 1.0  # Lustre counts whole seconds, so a change this soon after the last may leave no trace
 _CLOCK_SKEW_S = 3600.0  # a file server's clock may be this far behind ours
 
@@ -35,38 +35,38 @@ class OpenFile:
         return os.pread(self._descriptor, end - start, start) if start < end else b""
 
     def is_in_place(self) -> bool:
-        """Whether its path still leads to it."""
+        """True if its path still refers to this file."""
         with open_regular(self.path) as file:
             return file is not None and file.inode == self.inode
 
     def before(self, end: int) -> bytes:
-        return self.read(max(0, end - WINDOW), end)
+        return self.read(max(0, end - WINDOW_BYTES), end)
 
-    def mark(self, length: int) -> Mark:
-        head = self.read(0, min(length, WINDOW))
-        return Mark(length, self.inode, self.mtime, crc32(head), crc32(self.before(length)))
+    def fingerprint(self, length: int) -> Fingerprint:
+        head = self.read(0, min(length, WINDOW_BYTES))
+        return Fingerprint(length, self.inode, self.mtime, crc32(head), crc32(self.before(length)))
 
-    def fits(self, mark: Mark) -> bool:
-        """Whether it starts with the bytes that were marked. The size has no say, because NFS may give a stale one."""
-        if crc32(self.before(mark.length)) != mark.tail:
+    def matches(self, fingerprint: Fingerprint) -> bool:
+        """True if the file starts with the fingerprinted bytes. Its size is ignored, since NFS may give a stale one."""
+        if crc32(self.before(fingerprint.length)) != fingerprint.tail:
             return False
-        return mark.length <= WINDOW or crc32(self.read(0, WINDOW)) == mark.head
+        return fingerprint.length <= WINDOW_BYTES or crc32(self.read(0, WINDOW_BYTES)) == fingerprint.head
 
-    def extend(self, mark: Mark, before: bytes, data: bytes) -> Mark:
-        """The mark of what was marked and then `data`. `before` is the window that ends at the mark."""
-        both = before + data if len(data) < WINDOW or mark.length < WINDOW else data
-        head = mark.head if mark.length >= WINDOW else crc32(both[:WINDOW])
-        return Mark(mark.length + len(data), self.inode, self.mtime, head, crc32(both[-WINDOW:]))
+    def extend(self, fingerprint: Fingerprint, before: bytes, data: bytes) -> Fingerprint:
+        """The fingerprint after `data` is appended. `before` is the window that ends at the old fingerprint."""
+        both = before + data if len(data) < WINDOW_BYTES or fingerprint.length < WINDOW_BYTES else data
+        head = fingerprint.head if fingerprint.length >= WINDOW_BYTES else crc32(both[:WINDOW_BYTES])
+        return Fingerprint(fingerprint.length + len(data), self.inode, self.mtime, head, crc32(both[-WINDOW_BYTES:]))
 
-    def read_on(self, mark: Mark, end: int) -> tuple[bytes, bytes] | None:
-        """The window that ends at the mark and the bytes from there to `end`, or None if the window has changed.
+    def read_after(self, fingerprint: Fingerprint, end: int) -> tuple[bytes, bytes] | None:
+        """The window that ends at the fingerprint, and the bytes from there to `end`. None if that window has changed.
 
-        One call reads both, so a truncation cannot slip between the test and the reading.
+        One system call reads both, so a truncation cannot happen between the check and the read.
         """
-        overlap = min(mark.length, WINDOW)
-        block = self.read(mark.length - overlap, max(end, mark.length))
+        overlap = min(fingerprint.length, WINDOW_BYTES)
+        block = self.read(fingerprint.length - overlap, max(end, fingerprint.length))
         before = block[:overlap]
-        return (before, block[overlap:]) if crc32(before) == mark.tail else None
+        return (before, block[overlap:]) if crc32(before) == fingerprint.tail else None
 
 
 @contextmanager
@@ -74,7 +74,7 @@ def open_regular(path: str) -> Iterator[OpenFile | None]:
     """None if nothing is there, or no regular file. A FIFO is not opened, as that would release its writer."""
     try:
         descriptor = os.open(path, _FLAGS) if stat.S_ISREG(os.stat(path).st_mode) else None
-    except ABSENCE:
+    except NOT_FOUND_ERRORS:
         descriptor = None
     if descriptor is None:
         yield None
@@ -85,8 +85,8 @@ def open_regular(path: str) -> Iterator[OpenFile | None]:
         os.close(descriptor)
 
 
-class Stamp:
-    """Tells at the least cost that a file or folder is as it was, which is all that a quiet one ever needs."""
+class ChangeStamp:
+    """Detects with one `stat` that a file or folder has not changed, so that a quiet one need not be read."""
 
     __slots__ = ("_digest", "_is_trusted", "_local", "_since")
 
@@ -97,16 +97,16 @@ class Stamp:
         self._is_trusted = False
 
     def take(self, status: os.stat_result, now: float, wall: float) -> None:
-        """Note a status that was asked for before the content was looked at."""
+        """Record a `stat` result. It must have been taken before the content was read."""
         digest = _digest(status)
         if digest != self._digest:
             self._digest, self._since, self._local = digest, now, is_local(status.st_dev)
         self._is_trusted = now - self._since > _MTIME_STEP_S or wall - status.st_mtime > _CLOCK_SKEW_S
 
-    def distrust(self) -> None:
+    def invalidate(self) -> None:
         self._is_trusted = False
 
-    def holds(self, path: str) -> bool:
+    def is_unchanged(self, path: str) -> bool:
         if not self._is_trusted:
             return False
         try:
@@ -119,12 +119,12 @@ def digest_of(path: str) -> int | None:
     """A number that changes when the file or folder does."""
     try:
         return _digest(os.stat(path))
-    except ABSENCE:
+    except NOT_FOUND_ERRORS:
         return None
 
 
 def _fresh_status(path: str) -> os.stat_result:
-    """`stat`, past NFS's cache. The path must have been a regular file or a folder."""
+    """`stat` that bypasses NFS's attribute cache. The path must be a regular file or a folder."""
     descriptor = os.open(path, _FLAGS)
     try:
         return os.fstat(descriptor)

@@ -1,8 +1,8 @@
-"""One poll of one log.
+"""Follows one log, one poll at a time.
 
-Whatever must survive a restart is in the position, and every report carries the position that follows from it. So a
-follower made from any position that was ever reported goes on with the very next byte. A poll never waits: what
-needs time is left to a later poll.
+All state that must survive a restart is in the position, and every report carries the position after it. So a follower
+created from any reported position continues with the next byte. A poll never blocks: when it has to wait for something,
+it returns WAITING.
 """
 
 import errno
@@ -13,58 +13,58 @@ from enum import Enum, auto
 from msgspec.structs import replace
 
 from alerter.tailing import content
-from alerter.tailing.desk import Desk
-from alerter.tailing.files import OpenFile, Stamp, open_regular
-from alerter.tailing.ledger import DAY_S
+from alerter.tailing.context import RootContext
+from alerter.tailing.files import ChangeStamp, OpenFile, open_regular
 from alerter.tailing.names import spell
-from alerter.tailing.reports import Chunk, Found, Mark, Position, Replaced
-from alerter.tailing.rotation import REMEMBERED
+from alerter.tailing.registry import DAY_S
+from alerter.tailing.reports import Chunk, Fingerprint, Found, Position, Replaced
+from alerter.tailing.rotation import MAX_REMEMBERED_ROTATIONS
 
-LINGER_S = 1.0  # a writer goes on in the renamed file until it has been told to reopen
-STALE_S = 60.0  # the longest that NFS keeps a file's attributes
-_SHIFTING_S = 5.0  # a folder that keeps changing for longer is not rotating, only busy
+REOPEN_WAIT_S = 1.0  # a writer goes on in the renamed file until it has been told to reopen
+STALE_SIZE_S = 60.0  # the longest that NFS keeps a file's attributes
+_MAX_ROTATION_S = 5.0  # a folder that keeps changing for longer than this is busy, not being rotated
 _NEXT_TURN_S = 0.1  # less than the pause before a waiting log is polled again
-_PROMPT_S = 5.0  # bytes that may have waited for longer than this are a backlog
+_BACKLOG_AFTER_S = 5.0  # bytes that may have waited for longer than this are a backlog
 
 
-class Outcome(Enum):
-    LEVEL = auto()  # nothing is unread
+class PollOutcome(Enum):
+    CAUGHT_UP = auto()  # nothing is unread
     BEHIND = auto()  # there is more to read at once
-    WAITING = auto()  # there may be more, but only time will tell
+    WAITING = auto()  # there may be more to read later
     MISSING = auto()
 
 
 class Follower:
     __slots__ = (
         "_alias",
-        "_desk",
-        "_doubt_since",
+        "_caught_up_at",
+        "_context",
         "_history",
         "_holes",
-        "_level_at",
         "_lost",
         "_stamp",
+        "_waiting_since",
         "mtime",
         "path",
         "position",
         "unread",
     )
 
-    def __init__(self, desk: Desk, path: str, watch: str, alias: str, *, history: bool) -> None:
-        """`history` says what the file's present content is, should the ledger have no position for it."""
-        stored = desk.ledger.position(path)
+    def __init__(self, context: RootContext, path: str, watch: str, alias: str, *, history: bool) -> None:
+        """`history` is True if the file's current content is history. It is ignored if a position is stored."""
+        stored = context.registry.position(path)
         self.path = path
         self.position = stored or Position()
-        self.mtime = self.position.mark.mtime
+        self.mtime = self.position.fingerprint.mtime
         self.unread = 0  # bytes
-        self._desk = desk
-        self._alias = None if stored else alias  # until the log has been announced
-        self._history = None if stored else history  # until the first look
+        self._context = context
+        self._alias = None if stored else alias  # None once `Found` has been reported
+        self._history = None if stored else history  # None after the first poll
         self._holes: content.Holes | None = None
         self._lost = False  # missing, and not to be found under another name
-        self._level_at = -math.inf
-        self._doubt_since: float | None = None
-        self._stamp = Stamp()
+        self._caught_up_at = -math.inf
+        self._waiting_since: float | None = None
+        self._stamp = ChangeStamp()
         self.assign(watch)
 
     @property
@@ -77,183 +77,191 @@ class Follower:
 
     def assign(self, watch: str) -> None:
         if watch != self.position.watch:
-            self._move(replace(self.position, watch=watch))
+            self._set_position(replace(self.position, watch=watch))
 
     def is_quiet(self) -> bool:
-        """Whether a poll would surely find nothing."""
-        if not self._stamp.holds(self.path):
+        """True if the file is known to be unchanged, so that no poll is needed."""
+        if not self._stamp.is_unchanged(self.path):
             return False
-        self._level_at = self._desk.now
+        self._caught_up_at = self._context.now
         return True
 
-    def poll(self, limit: int) -> Outcome:
+    def poll(self, limit: int) -> PollOutcome:
         """Report at most `limit` bytes. Raises OSError if the log is there but cannot be read."""
-        self._stamp.distrust()
+        self._stamp.invalidate()
         try:
-            return self._look(limit)
+            return self._poll_once(limit)
         except OSError as error:
             if error.errno != errno.ESTALE:
                 raise
-            return self._look(limit)  # another host replaced it between our opening and our reading
+            return self._poll_once(limit)  # another host replaced it between our opening and our reading
 
-    def _look(self, limit: int) -> Outcome:
+    def _poll_once(self, limit: int) -> PollOutcome:
         with open_regular(self.path) as file:
             if file and not self.is_announced and not self._announce(file):
-                return self._rest(file)
+                return self._mark_caught_up(file)
             outcome = self._advance(file, limit)
-        if outcome in (Outcome.LEVEL, Outcome.MISSING):
-            self.unread, self._level_at, self._doubt_since = 0, self._desk.now, None
+        if outcome in (PollOutcome.CAUGHT_UP, PollOutcome.MISSING):
+            self.unread, self._caught_up_at, self._waiting_since = 0, self._context.now, None
         return outcome
 
     def _announce(self, file: OpenFile) -> bool:
-        """Report the log as found, unless it is none, or not yet one of its own."""
-        desk = self._desk
+        """Report the log as found. Returns False if it is binary, or is a rotation of another log."""
+        context = self._context
         if self._history is not None:
-            length = file.size if self._history or file.mtime < desk.wall - DAY_S else 0
-            self._move(replace(self.position, history_end=length, mark=file.mark(length)))
+            length = file.size if self._history or file.mtime < context.wall - DAY_S else 0
+            self._set_position(replace(self.position, history_end=length, fingerprint=file.fingerprint(length)))
             self._history = None
         if self._is_unwanted(file):
             return False
-        if not file.fits(self.position.mark):
-            self._move(replace(self.position, history_end=0, mark=file.mark(0)))
+        if not file.matches(self.position.fingerprint):
+            self._set_position(replace(self.position, history_end=0, fingerprint=file.fingerprint(0)))
         alias, self._alias = self._alias or self.path, None
         self._skip_what_is_known(file)
-        desk.emit(Found(spell(self.path), self.position.watch, self.position, file.mtime, spell(alias)))
+        context.emit(Found(spell(self.path), self.position.watch, self.position, file.mtime, spell(alias)))
         return True
 
     def _skip_what_is_known(self, file: OpenFile) -> None:
-        """Start after what was read of it under another name, which is usually nothing."""
-        known = self._desk.rotations.known_part(file)
-        mark = file.mark(known) if known > self.position.mark.length else self.position.mark
-        self._move(replace(self.position, offset=known, mark=mark))
+        """Skip any bytes that were already read under another file name."""
+        known = self._context.rotations.known_part(file)
+        fingerprint = file.fingerprint(known) if known > self.position.fingerprint.length else self.position.fingerprint
+        self._set_position(replace(self.position, offset=known, fingerprint=fingerprint))
 
     def _is_unwanted(self, file: OpenFile) -> bool:
-        return content.is_binary(file) or self._desk.rotations.is_spoken_for(file)
+        return content.is_binary(file) or self._context.rotations.belongs_to_another_log(file)
 
-    def _advance(self, file: OpenFile | None, limit: int) -> Outcome:
-        """Read on, wherever the content at our position now is."""
+    def _advance(self, file: OpenFile | None, limit: int) -> PollOutcome:
+        """Continue reading from our position, in whichever file now holds that content."""
         if file is None and (self._lost or not self.is_announced):
-            return Outcome.MISSING
+            return PollOutcome.MISSING
         self._lost = False
-        mark = self.position.mark
-        # Anything fits an empty mark, so a log that is known to rotate may have done so again unseen.
-        telling = mark.length or not self.position.rotated
-        if file and telling and file.inode == mark.inode and file.fits(mark):
+        fingerprint = self.position.fingerprint
+        # An empty fingerprint matches any file, so it cannot show that a rotating log has not rotated again.
+        is_conclusive = fingerprint.length or not self.position.rotated
+        if file and is_conclusive and file.inode == fingerprint.inode and file.matches(fingerprint):
             return self._read_in_place(file, limit)
-        return self._trace(file, limit)
+        return self._follow_rotation(file, limit)
 
-    def _trace(self, file: OpenFile | None, limit: int) -> Outcome:
-        """The path may hold something else now, or nothing: look for what it held."""
-        rotations = self._desk.rotations
+    def _follow_rotation(self, file: OpenFile | None, limit: int) -> PollOutcome:
+        """The path is missing or holds other content: look for the file that its old content moved to."""
+        rotations = self._context.rotations
         listed_before = rotations.has_listed(self.path)
-        holder = rotations.holder(self.path, self.position)
-        with open_regular(holder) if holder else nullcontext() as rotated:
-            if not rotations.is_steady(self.path) and self._waits(_SHIFTING_S):
-                return Outcome.WAITING
+        moved_to = rotations.find_moved_content(self.path, self.position)
+        with open_regular(moved_to) if moved_to else nullcontext() as rotated:
+            if not rotations.is_listing_current(self.path) and self._should_wait(_MAX_ROTATION_S):
+                return PollOutcome.WAITING
             if rotated:
                 return self._read_rotated(rotated, file, limit)
-        if listed_before and self._waits(_NEXT_TURN_S):
-            return Outcome.WAITING  # logrotate may have reached it since, within one step of the folder's mtime
+        if listed_before and self._should_wait(_NEXT_TURN_S):
+            return PollOutcome.WAITING  # the listing may predate a rotation within the same mtime tick
         if file is None:
             self._lost = True
-            return Outcome.MISSING
+            return PollOutcome.MISSING
         return self._start_over_unless_same(file, limit)
 
-    def _start_over_unless_same(self, file: OpenFile, limit: int) -> Outcome:
-        mark = self.position.mark
-        if file.fits(mark):
+    def _start_over_unless_same(self, file: OpenFile, limit: int) -> PollOutcome:
+        fingerprint = self.position.fingerprint
+        if file.matches(fingerprint):
             return self._read_in_place(file, limit)
-        seems_stale = file.inode == mark.inode and file.size < mark.length and file.mtime <= mark.mtime
-        if seems_stale and self._waits(STALE_S):
-            return Outcome.WAITING
+        seems_stale = (
+            file.inode == fingerprint.inode and file.size < fingerprint.length and file.mtime <= fingerprint.mtime
+        )
+        if seems_stale and self._should_wait(STALE_SIZE_S):
+            return PollOutcome.WAITING
         return self._begin_generation(file, self.position.rotated)
 
-    def _read_in_place(self, file: OpenFile, limit: int) -> Outcome:
+    def _read_in_place(self, file: OpenFile, limit: int) -> PollOutcome:
         if self.position.offset == 0:
-            if self._is_dormant(file) or self._is_unwanted(file):
-                return self._rest(file)
+            if self._is_old_and_unread(file) or self._is_unwanted(file):
+                return self._mark_caught_up(file)
             if not self.in_history:
                 self._skip_what_is_known(file)
         outcome = self._read(file, limit)
-        return self._rest(file) if outcome is Outcome.LEVEL else outcome
+        return self._mark_caught_up(file) if outcome is PollOutcome.CAUGHT_UP else outcome
 
-    def _is_dormant(self, file: OpenFile) -> bool:
+    def _is_old_and_unread(self, file: OpenFile) -> bool:
         unchanged = self.position.offset == 0 and file.size <= self.position.history_end
-        return unchanged and self._desk.is_old(file.mtime) and self.path not in self._desk.ledger.demanded
+        return unchanged and self._context.is_old(file.mtime) and self.path not in self._context.registry.always_read
 
-    def _read_rotated(self, rotated: OpenFile, successor: OpenFile | None, limit: int) -> Outcome:
-        """Finish the old content, and leave it once there is something newer."""
-        if rotated.size >= self.position.mark.length and not self._is_dormant(rotated):
+    def _read_rotated(self, rotated: OpenFile, successor: OpenFile | None, limit: int) -> PollOutcome:
+        """Read the rotated file to its end, and move on to the next generation once that has content."""
+        if rotated.size >= self.position.fingerprint.length and not self._is_old_and_unread(rotated):
             outcome = self._read(rotated, limit)
-            if outcome is not Outcome.LEVEL:
+            if outcome is not PollOutcome.CAUGHT_UP:
                 return outcome
-        spent = rotated.mark(rotated.size)
-        if not self._desk.rotations.unread(self.path, self.position, spent):
-            if successor is None and self._desk.is_old(rotated.mtime):
-                return Outcome.MISSING
+        finished = rotated.fingerprint(rotated.size)
+        if not self._context.rotations.unread(self.path, self.position, finished):
+            if successor is None and self._context.is_old(rotated.mtime):
+                return PollOutcome.MISSING
             if successor is None or not successor.size:
-                return Outcome.LEVEL
-            if self._waits(LINGER_S):
-                return Outcome.WAITING
-        return self._begin_generation(successor, (*self.position.rotated, spent)[-REMEMBERED:])
+                return PollOutcome.CAUGHT_UP
+            if self._should_wait(REOPEN_WAIT_S):
+                return PollOutcome.WAITING
+        return self._begin_generation(successor, (*self.position.rotated, finished)[-MAX_REMEMBERED_ROTATIONS:])
 
-    def _begin_generation(self, file: OpenFile | None, rotated: tuple[Mark, ...]) -> Outcome:
+    def _begin_generation(self, file: OpenFile | None, rotated: tuple[Fingerprint, ...]) -> PollOutcome:
         old = self.position
-        self._holes = content.Holes(old.mark.length) if file and content.is_hollow(file, old.mark.length) else None
-        self._doubt_since = None
-        self._move(Position(0, old.generation + 1, 0, file.mark(0) if file else Mark(), rotated, old.watch))
-        self._desk.emit(Replaced(spell(self.path), old.watch, self.position))
-        return Outcome.BEHIND
+        self._holes = (
+            content.Holes(old.fingerprint.length)
+            if file and content.was_truncated_under_writer(file, old.fingerprint.length)
+            else None
+        )
+        self._waiting_since = None
+        self._set_position(
+            Position(0, old.generation + 1, 0, file.fingerprint(0) if file else Fingerprint(), rotated, old.watch)
+        )
+        self._context.emit(Replaced(spell(self.path), old.watch, self.position))
+        return PollOutcome.BEHIND
 
-    def _read(self, file: OpenFile, limit: int) -> Outcome:
+    def _read(self, file: OpenFile, limit: int) -> PollOutcome:
         old, history = self.position, self.in_history
-        data, mark, outcome = self._take_history(file, limit) if history else self._take_news(file, limit)
-        self._move(replace(old, offset=old.offset + len(data), mark=mark))
+        data, fingerprint, outcome = self._read_history(file, limit) if history else self._read_new(file, limit)
+        self._set_position(replace(old, offset=old.offset + len(data), fingerprint=fingerprint))
         self.mtime, self.unread = file.mtime, max(0, file.size - self.position.offset)
-        if not self.unread and outcome is Outcome.BEHIND:
-            outcome = Outcome.LEVEL
+        if not self.unread and outcome is PollOutcome.BEHIND:
+            outcome = PollOutcome.CAUGHT_UP
         if data:
-            backlog = not history and self._desk.now - self._level_at > _PROMPT_S
-            name, text, level = spell(self.path), content.without_holes(data), outcome is Outcome.LEVEL
-            self._desk.emit(Chunk(name, old.watch, text, self.position, history, backlog, level, file.mtime))
-        elif limit and outcome is Outcome.BEHIND:
-            return Outcome.WAITING  # its size promises more than can be read
+            backlog = not history and self._context.now - self._caught_up_at > _BACKLOG_AFTER_S
+            name, text, caught_up = spell(self.path), content.without_holes(data), outcome is PollOutcome.CAUGHT_UP
+            self._context.emit(Chunk(name, old.watch, text, self.position, history, backlog, caught_up, file.mtime))
+        elif limit and outcome is PollOutcome.BEHIND:
+            return PollOutcome.WAITING  # its size says that there is more, but the read returned nothing
         return outcome
 
-    def _take_history(self, file: OpenFile, limit: int) -> tuple[bytes, Mark, Outcome]:
-        """The next bytes, the mark after them, and the outcome should the file hold more."""
+    def _read_history(self, file: OpenFile, limit: int) -> tuple[bytes, Fingerprint, PollOutcome]:
+        """The next bytes, the fingerprint after them, and the outcome to report if the file holds more."""
         position = self.position
         data = file.read(position.offset, min(position.offset + limit, position.history_end))
-        return data, replace(position.mark, inode=file.inode), Outcome.BEHIND
+        return data, replace(position.fingerprint, inode=file.inode), PollOutcome.BEHIND
 
-    def _take_news(self, file: OpenFile, limit: int) -> tuple[bytes, Mark, Outcome]:
-        offset, mark = self.position.offset, self.position.mark
-        block = file.read_on(mark, min(offset + limit, file.size))
+    def _read_new(self, file: OpenFile, limit: int) -> tuple[bytes, Fingerprint, PollOutcome]:
+        offset, fingerprint = self.position.offset, self.position.fingerprint
+        block = file.read_after(fingerprint, min(offset + limit, file.size))
         if block is None:
-            return b"", mark, Outcome.WAITING  # it changed under our hands
+            return b"", fingerprint, PollOutcome.WAITING  # the file changed while it was being read
         before, data = block
-        outcome = Outcome.BEHIND
+        outcome = PollOutcome.BEHIND
         if content.has_hole(data):
             self._holes = self._holes or content.Holes()
-            settled = self._holes.settled(data, offset, file.size, self._desk.now)
-            if len(settled) < len(data):
-                data = settled
-                outcome = Outcome.WAITING if self._holes.is_awaiting(offset + len(data)) else Outcome.LEVEL
-        return data, file.extend(mark, before, data), outcome
+            stable_prefix = self._holes.stable_prefix(data, offset, file.size, self._context.now)
+            if len(stable_prefix) < len(data):
+                data = stable_prefix
+                outcome = PollOutcome.WAITING if self._holes.is_awaiting(offset + len(data)) else PollOutcome.CAUGHT_UP
+        return data, file.extend(fingerprint, before, data), outcome
 
-    def _rest(self, file: OpenFile) -> Outcome:
-        """Nothing is to be read in the file as it is."""
+    def _mark_caught_up(self, file: OpenFile) -> PollOutcome:
+        """Record that nothing needs reading until the file changes."""
         self.mtime = file.mtime
-        self._stamp.take(file.status, self._desk.now, self._desk.wall)
-        return Outcome.LEVEL
+        self._stamp.take(file.status, self._context.now, self._context.wall)
+        return PollOutcome.CAUGHT_UP
 
-    def _waits(self, seconds: float) -> bool:
-        """Whether the present doubt, which this call may begin, is younger than that."""
-        if self._doubt_since is None:
-            self._doubt_since = self._desk.now
-        return self._desk.now - self._doubt_since < seconds
+    def _should_wait(self, seconds: float) -> bool:
+        """True until `seconds` have passed since the current wait began. The first call begins it."""
+        if self._waiting_since is None:
+            self._waiting_since = self._context.now
+        return self._context.now - self._waiting_since < seconds
 
-    def _move(self, position: Position) -> None:
+    def _set_position(self, position: Position) -> None:
         self.position = position
         if self.is_announced:
-            self._desk.ledger.record(self.path, position)
+            self._context.registry.record(self.path, position)

@@ -1,7 +1,7 @@
-"""What a glob means.
+"""Glob matching.
 
-`*`, `?` and `[...]` are the shell's, and so pass over names that start with a dot. `**` is any number of folders.
-A path is matched one name at a time, so that a walk enters no folder that cannot lead to a match.
+`*`, `?` and `[...]` work as in the shell, so they skip names that start with a dot. `**` is any number of folders. A
+path is matched one name at a time, so that a walk enters no folder that cannot lead to a match.
 """
 
 import fnmatch
@@ -12,12 +12,12 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-Places: TypeAlias = frozenset[int]  # the parts of a glob that may match the next name
+GlobStates: TypeAlias = frozenset[int]  # the indices of the glob's parts that may match the next name
 
 _WILDCARD = re.compile(r"[*?[]")
 
 
-class Pattern(Struct, frozen=True):
+class WatchPattern(Struct, frozen=True):
     glob: str
     exclude: tuple[str, ...] = ()  # globs of files or folders; a relative one applies at any depth
 
@@ -37,21 +37,21 @@ class Glob:
             else None
             for part in self._parts
         ]
-        self._interned: dict[Places, Places] = {}
-        self.start = self._closed({0})
+        self._interned: dict[GlobStates, GlobStates] = {}
+        self.start = self._closure({0})
         self.is_deep = len(self._parts) > 1
 
-    def names(self, places: Places) -> list[str] | None:
+    def names(self, states: GlobStates) -> list[str] | None:
         """The only names that can match here, or None if the folder must be listed."""
-        return None if any(self._matchers[place] for place in places) else [self._parts[place] for place in places]
+        return None if any(self._matchers[index] for index in states) else [self._parts[index] for index in states]
 
-    def enter(self, places: Places, folder: str) -> Places:
-        """The places inside a folder of this name. There are none if nothing in it can match."""
-        matched = (place for place in places if place < len(self._parts) - 1 and self._matches(place, folder))
-        return self._closed({place if self._parts[place] == "**" else place + 1 for place in matched})
+    def enter(self, states: GlobStates, folder: str) -> GlobStates:
+        """The states after entering this folder. Empty if nothing in it can match."""
+        matched = (index for index in states if index < len(self._parts) - 1 and self._matches(index, folder))
+        return self._closure({index if self._parts[index] == "**" else index + 1 for index in matched})
 
-    def accepts(self, places: Places, name: str) -> bool:
-        return len(self._parts) - 1 in places and self.ends_in(name)
+    def accepts(self, states: GlobStates, name: str) -> bool:
+        return len(self._parts) - 1 in states and self.ends_in(name)
 
     def ends_in(self, name: str) -> bool:
         return self._matches(len(self._parts) - 1, name)
@@ -59,27 +59,27 @@ class Glob:
     def matches(self, names: list[str]) -> bool:
         if not self.ends_in(names[-1]):
             return False
-        places = self.start
+        states = self.start
         for folder in names[:-1]:
-            places = self.enter(places, folder)
-        return self.accepts(places, names[-1])
+            states = self.enter(states, folder)
+        return self.accepts(states, names[-1])
 
-    def _matches(self, place: int, name: str) -> bool:
-        matcher = self._matchers[place]
-        return name == self._parts[place] or (matcher is not None and matcher(name) is not None)
+    def _matches(self, index: int, name: str) -> bool:
+        matcher = self._matchers[index]
+        return name == self._parts[index] or (matcher is not None and matcher(name) is not None)
 
-    def _closed(self, places: set[int]) -> Places:
-        for place, part in enumerate(self._parts):
-            if place in places and part == "**":
-                places.add(place + 1)
-        closed = frozenset(places)
+    def _closure(self, states: set[int]) -> GlobStates:
+        for index, part in enumerate(self._parts):
+            if index in states and part == "**":
+                states.add(index + 1)
+        closed = frozenset(states)
         return self._interned.setdefault(closed, closed)
 
 
 class Selection:
     """A pattern, compiled."""
 
-    def __init__(self, pattern: Pattern) -> None:
+    def __init__(self, pattern: WatchPattern) -> None:
         parts = _split(os.path.abspath(pattern.glob)) or ["*"]
         fixed = next((index for index, part in enumerate(parts) if _WILDCARD.search(part)), len(parts) - 1)
         self.watch = pattern.glob

@@ -1,4 +1,4 @@
-"""What the kernel's table says of the mounts. Reading it touches none of them, so it never hangs."""
+"""Reads the kernel's mount table. That touches no mount, so it cannot hang."""
 
 import os
 import re
@@ -28,7 +28,7 @@ def mount_of(path: str) -> str:
 
 @lru_cache(maxsize=64)
 def is_local(device: int) -> bool:
-    """Whether no other host can write to it, so that nothing we are told of its files is stale."""
+    """True for a local file system, whose file attributes are never stale."""
     return any(mount.device == device and mount.kind in _LOCAL_KINDS for mount in _mounts())
 
 

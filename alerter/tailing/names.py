@@ -1,4 +1,4 @@
-"""File names as the rest of the program needs them: valid Unicode. `unspell(spell(path))` is always `path`."""
+"""Reversible escaping of file names that are not valid Unicode: `unspell(spell(path))` is always `path`."""
 
 import os
 import re
@@ -8,7 +8,7 @@ _SPELLED = re.compile(rb"\\x([0-9a-f]{2})")
 
 
 def spell(path: str) -> str:
-    """Write `\\xNN` for each byte that is not text, and for a backslash that would be taken for such a one."""
+    """Escape each undecodable byte as `\\xNN`, and likewise a backslash that would look like such an escape."""
     return _UNDECODABLE.sub(lambda match: f"\\x{ord(match[0]) & 0xFF:02x}", path)
 
 

@@ -1,36 +1,36 @@
-"""All that the tailer tells the daemon.
+"""The messages that the tailer sends to the daemon.
 
-The reports about one path arrive in order. A `path` is resolved, and always valid Unicode: bytes of a file's name
-that are not UTF-8 are spelled `\\xNN`. Times are the file system's, in seconds since the epoch.
+The reports about one path arrive in order. A `path` is resolved, and always valid Unicode: bytes of a file's name that
+are not UTF-8 are escaped as `\\xNN`. Times are the file system's, in seconds since the epoch.
 """
 
 from typing import Self, TypeAlias
 
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 
-class Mark(Struct, frozen=True, gc=False, array_like=True):
-    """How to know a file's first `length` bytes again, under any name."""
+class Fingerprint(Struct, frozen=True, gc=False, array_like=True):
+    """Identifies a file's first `length` bytes, so that they can be recognised under any name."""
 
     length: int = 0
     inode: int = 0  # only a hint: inodes are reused, and some file systems change them
     mtime: float = 0.0
     head: int = 0  # a checksum of the first bytes
-    tail: int = 0  # and one of the last, since the logs of two launches share a banner
+    tail: int = 0  # and one of the last bytes, since the logs of two launches start with the same banner
 
 
 class Position(Struct, frozen=True, gc=False, omit_defaults=True):
     """How far a path has been read. It is stored, so a new field needs a default."""
 
     offset: int = 0
-    generation: int = 0  # how many times the path has come to hold other content
+    generation: int = 0  # how many times the file at this path has been replaced
     history_end: int = 0  # the bytes before this were there before we first looked
-    mark: Mark = Mark()  # of the bytes up to `offset` or `history_end`, whichever is further
-    rotated: tuple[Mark, ...] = ()  # of earlier generations that were read to their end under another name
-    watch: str = ""  # lets a restart find a log to which its glob no longer leads
+    fingerprint: Fingerprint = field(default=Fingerprint(), name="mark")  # up to max(offset, history_end)
+    rotated: tuple[Fingerprint, ...] = ()  # of earlier generations that were read to their end under another name
+    watch: str = ""  # lets a restart find a log that its glob no longer matches, such as a link's old target
 
     def rewound(self) -> Self:
-        """Where to start to read it all again, with what has been read as history."""
+        """The position from which to read the file again, treating what was already read as history."""
         return structs.replace(self, offset=0, history_end=max(self.offset, self.history_end))
 
 
@@ -56,7 +56,7 @@ class Named(Struct, frozen=True):
 
 
 class Chunk(Struct, frozen=True):
-    """The next bytes of a log. They are all history, or all news."""
+    """The next bytes of a log. A chunk never spans the end of the history."""
 
     path: str
     watch: str
@@ -69,7 +69,7 @@ class Chunk(Struct, frozen=True):
 
 
 class Replaced(Struct, frozen=True):
-    """The path holds other content from here on. What could be saved of the old content has been delivered."""
+    """The file was replaced. All of the old content that could be recovered has been delivered."""
 
     path: str
     watch: str
@@ -95,18 +95,18 @@ class Gone(Struct, frozen=True):
 
 
 class Scanned(Struct, frozen=True):
-    """A watch's first scan ever is complete: from now on, a log that it finds is news."""
+    """A watch's first scan is complete: logs that it finds from now on are new, not history."""
 
     watch: str
 
 
-class Trouble(Struct, frozen=True):
-    """Something cannot be read, or can be again."""
+class ReadProblem(Struct, frozen=True):
+    """A path cannot be read, or has become readable again."""
 
     subject: str  # a root, a folder or a file
-    reason: str | None  # None when it is well again
+    reason: str | None  # None when it is readable again
     hung: bool = False  # a call to the file system has not returned
     absent: bool = False  # it only does not exist yet, which is normal before a job starts
 
 
-Report: TypeAlias = Found | Named | Chunk | Replaced | Rewound | Checked | Gone | Scanned | Trouble
+Report: TypeAlias = Found | Named | Chunk | Replaced | Rewound | Checked | Gone | Scanned | ReadProblem

@@ -14,7 +14,7 @@ from alerter.notify.requests import Accept, Request
 from alerter.notify.settings import NotifySettings, Route
 from alerter.store import Store, requests
 from alerter.store.lock import Lock
-from tests.notify.timeline import CRITICAL, PATIENCE_S, Machine, Person
+from tests.notify.timeline import CRITICAL, TIMEOUT_S, Machine, Person
 
 CONFIG = """
 state_dir: {state_dir}
@@ -57,7 +57,7 @@ class Site:
                 file.unlink()
             yield notifier
             notifier.deliver(0, time.time())
-            while notifier.wait(PATIENCE_S):
+            while notifier.wait(TIMEOUT_S):
                 notifier.deliver(0, time.time())
             notifier.stop(0)
             store.commit()

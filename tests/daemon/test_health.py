@@ -1,13 +1,13 @@
 import pytest
 
 from alerter.daemon.health import Problem, reading_problems
-from alerter.tailing.reports import Trouble
+from alerter.tailing.reports import ReadProblem
 from tests.daemon.logs import nan, steps
 
 
 def test_many_hung_roots_are_one_problem_and_a_log_that_is_not_there_yet_is_none():
-    hung = [Trouble(root, "no answer", hung=True) for root in ("/scratch", "/work")]
-    (problem,) = reading_problems([*hung, Trouble("/logs/*.out", "matches no file yet", absent=True)])
+    hung = [ReadProblem(root, "no answer", hung=True) for root in ("/scratch", "/work")]
+    (problem,) = reading_problems([*hung, ReadProblem("/logs/*.out", "matches no file yet", absent=True)])
     assert problem.summary == "alerter cannot read /scratch (and 1 other place): no answer"
 
 
@@ -32,7 +32,7 @@ def test_a_problem_that_comes_and_goes_is_one_incident_and_outlives_a_restart(vi
 @pytest.mark.parametrize(("lasting_s", "story"), [(40, []), (80, [("opened", "daemon_health")])])
 def test_a_log_that_cannot_be_read_is_told_only_if_that_lasts(virtual, lasting_s, story):
     virtual.start()
-    virtual.core.post(Trouble("/logs/a.out", "Permission denied"))
+    virtual.core.post(ReadProblem("/logs/a.out", "Permission denied"))
     virtual.wait(lasting_s)
     assert virtual.story == story
 

@@ -96,7 +96,7 @@ class VirtualDaemon:
         readers = self.core.tailer._all_readers()
         for _ in range(2):
             for reader in readers:
-                reader.order(lambda: done.append(True))
+                reader.submit(lambda: done.append(True))
             eventually(lambda: len(done) == len(readers), then=lambda: time.sleep(0.0005))
             done.clear()
         return not self.core.tailer.lag()

@@ -16,7 +16,7 @@ from alerter.notify.settings import NotifySettings
 from alerter.settings import Secret
 from alerter.sinks import built_in
 from alerter.store import Store
-from tests.notify.timeline import CRITICAL, PATIENCE_S, Machine, Person, incident
+from tests.notify.timeline import CRITICAL, TIMEOUT_S, Machine, Person, incident
 from tests.sinks.examples import sink
 from tests.slack_server import SlackServer
 
@@ -36,7 +36,7 @@ class Loop:
             self.notifier.record(Change(kind, each), time.time(), group=group)
 
     def until(self, condition):
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + TIMEOUT_S
         while True:
             self._woken.clear()
             self.store.commit()
@@ -60,7 +60,7 @@ class Stuck(Machine):
 
     def send(self, message):
         self.entered += 1
-        self.gate.acquire(timeout=PATIENCE_S)
+        self.gate.acquire(timeout=TIMEOUT_S)
         super().send(message)
 
 
@@ -119,7 +119,7 @@ def test_a_finished_send_wakes_the_core():
     notifier = Notifier(Store.in_memory(), {"audit": Machine()}, NotifySettings(), woken.set)
     notifier.record(Change("opened", incident("a")), 0)
     assert notifier.deliver(0, 0) is None
-    assert woken.wait(PATIENCE_S)
+    assert woken.wait(TIMEOUT_S)
     notifier.stop(0)
 
 
@@ -157,7 +157,7 @@ def test_an_incident_is_one_slack_message_across_a_restart(loop, slack):
     first = loop(team=bot(slack))
     first.record("opened", incident("a"))
     first.drain()
-    first.notifier.stop(PATIENCE_S)
+    first.notifier.stop(TIMEOUT_S)
     second = loop(team=bot(slack))
     second.record("updated", incident("a", CRITICAL))
     second.drain()
@@ -217,7 +217,7 @@ def test_a_job_array_is_one_slack_message_that_counts(loop, slack):
 
 def test_a_chart_follows_its_alert_into_the_thread_and_delays_no_other(loop, slack, monkeypatch):
     drawn = threading.Event()
-    monkeypatch.setattr(illustrator, "draw", lambda incident: drawn.wait(PATIENCE_S) and b"png")
+    monkeypatch.setattr(illustrator, "draw", lambda incident: drawn.wait(TIMEOUT_S) and b"png")
     daemon = loop(team=bot(slack))
     daemon.record("opened", incident("a", plot=PLOT), incident("b"))
     daemon.drain()

@@ -20,7 +20,7 @@ from alerter.store import Store
 MINUTE, HOUR, DAY = 60, 3600, 86400
 NOON = datetime(2026, 3, 2, 12, tzinfo=UTC).timestamp()
 INFO, WARNING, CRITICAL = Severity
-PATIENCE_S = 30
+TIMEOUT_S = 30
 
 
 def incident(name, severity=WARNING, rule="loss_divergence", **fields):
@@ -130,7 +130,7 @@ class Timeline:
             self.notifier.remind(self.wall)
             self.store.commit()
             due = self.notifier.deliver(self.now, self.wall)
-            if self.notifier.wait(PATIENCE_S):
+            if self.notifier.wait(TIMEOUT_S):
                 continue
             if self.now >= end:
                 return
@@ -138,7 +138,7 @@ class Timeline:
             self.now = min(end, math.inf if due is None else due, (self.now // MINUTE + 1) * MINUTE)
 
     def restart(self, sinks=None, **settings):
-        self.notifier.stop(PATIENCE_S)
+        self.notifier.stop(TIMEOUT_S)
         self.store.commit()
         if sinks is not None:
             self._configure(sinks, settings)

@@ -6,7 +6,7 @@ import time
 from alerter.tailing.reports import Chunk, Found, Replaced, Scanned
 from alerter.tailing.tailer import Tailer
 
-PATIENCE_S = 30
+TIMEOUT_S = 30
 
 
 class Daemon:
@@ -22,7 +22,7 @@ class Daemon:
         self.tailer.stop()
 
     def until(self, condition, *, meanwhile=lambda: None):
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + TIMEOUT_S
         while not condition():
             assert time.monotonic() < deadline, f"waited in vain; the last reports were {self.reports[-5:]}"
             try:

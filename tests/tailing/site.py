@@ -6,10 +6,10 @@ import time
 from collections import deque
 from pathlib import Path
 
-from alerter.tailing.finder import Assignment, Request
-from alerter.tailing.globs import Pattern, Selection
-from alerter.tailing.ledger import Ledger
-from alerter.tailing.reports import Chunk, Found, Gone, Replaced, Scanned, Trouble
+from alerter.tailing.finder import Assignment, FollowRequest
+from alerter.tailing.globs import Selection, WatchPattern
+from alerter.tailing.registry import LogRegistry
+from alerter.tailing.reports import Chunk, Found, Gone, ReadProblem, Replaced, Scanned
 from alerter.tailing.root import Root
 
 DAY = 86_400
@@ -90,15 +90,15 @@ class Site:
         self.settle()
 
     def watch(self, *globs, exclude=()):
-        self._watches = {self.path(glob): Selection(Pattern(self.path(glob), exclude)) for glob in globs}
+        self._watches = {self.path(glob): Selection(WatchPattern(self.path(glob), exclude)) for glob in globs}
 
     def restart(self):
         """As after `kill -9`: only what was consumed is remembered."""
         self.in_flight.clear()
-        self.ledger = Ledger(self.positions, self.scanned)
-        self.root = Root(str(self.folder), self.ledger, self._emit, pulse=lambda: None)
+        self.registry = LogRegistry(self.positions, self.scanned)
+        self.root = Root(str(self.folder), self.registry, self._emit, note_progress=lambda: None)
         for path, position in self.positions.items():
-            if position.watch in self._watches and self.ledger.claim(path, self.root):
+            if position.watch in self._watches and self.registry.claim(path, self.root):
                 self.root.adopt(path, position.watch)
         self.reload()
 
@@ -107,11 +107,11 @@ class Site:
         self.on_report(report)
 
     def reload(self):
-        self.ledger.scanned.watch(self._watches)
+        self.registry.scanned.watch(self._watches)
         self.root.assign(Assignment(self._watches, tuple(self._watches), dict(self._requests)))
 
     def follow(self, name, *, news):
-        self._requests[self.path(name)] = Request("job", news)
+        self._requests[self.path(name)] = FollowRequest("job", news)
         self.reload()
 
     def unfollow(self, name):
@@ -173,10 +173,10 @@ class Site:
             texts[chunk.position.generation] += chunk.data
         return texts
 
-    def troubles(self):
+    def problems(self):
         """Those that last, by subject."""
-        latest = {trouble.subject: trouble for trouble in self.heard(Trouble)}
-        return {subject: trouble for subject, trouble in latest.items() if trouble.reason}
+        latest = {problem.subject: problem for problem in self.heard(ReadProblem)}
+        return {subject: problem for subject, problem in latest.items() if problem.reason}
 
 
 def lines(label, count):

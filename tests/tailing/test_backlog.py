@@ -1,8 +1,8 @@
-from alerter.tailing.backlog import GULP, MOST_IN_FLIGHT, SIP
+from alerter.tailing.backlog import LARGE_READ_BYTES, MAX_IN_FLIGHT_BYTES, SMALL_READ_BYTES
 from alerter.tailing.reports import Chunk
 from tests.tailing.site import lines
 
-BLOCK = lines("train", 12_000)[:GULP]
+BLOCK = lines("train", 12_000)[:LARGE_READ_BYTES]
 
 
 def bytes_in_flight(site):
@@ -14,8 +14,8 @@ def test_reading_pauses_until_the_daemon_has_consumed(site):
     site.root.rescan()
     pauses = [site.turn(after=2) for _ in range(5)]
     assert min(pauses) > 0
-    assert 0 < bytes_in_flight(site) <= MOST_IN_FLIGHT
-    assert site.root.lag == 40 * GULP - bytes_in_flight(site)
+    assert 0 < bytes_in_flight(site) <= MAX_IN_FLIGHT_BYTES
+    assert site.root.lag == 40 * LARGE_READ_BYTES - bytes_in_flight(site)
     site.poll()
     assert site.text() == BLOCK * 40
     assert [chunk.caught_up for chunk in site.heard(Chunk)] == [False] * 39 + [True]
@@ -27,11 +27,11 @@ def test_many_busy_logs_together_stay_within_the_limit(site):
         site.append(f"{job}.log", b"")
     site.scan()
     for job in range(100):
-        site.append(f"{job}.log", BLOCK[:SIP])
+        site.append(f"{job}.log", BLOCK[:SMALL_READ_BYTES])
     site.turn(after=2)
-    assert bytes_in_flight(site) <= MOST_IN_FLIGHT + SIP
+    assert bytes_in_flight(site) <= MAX_IN_FLIGHT_BYTES + SMALL_READ_BYTES
     site.poll()
-    assert len(site.text()) == 100 * SIP
+    assert len(site.text()) == 100 * SMALL_READ_BYTES
 
 
 def test_a_live_line_does_not_wait_for_a_backlog(site):
@@ -43,10 +43,10 @@ def test_a_live_line_does_not_wait_for_a_backlog(site):
     site.turn(after=2)
     site.consume()
     assert site.text("live.log") == b"loss nan\n"
-    assert len(site.text("huge.log")) < 10 * GULP
+    assert len(site.text("huge.log")) < 10 * LARGE_READ_BYTES
 
 
-def test_logs_that_are_behind_share_the_reading_whether_news_or_history(unwatched):
+def test_logs_that_are_behind_share_the_reading_whether_new_or_history(unwatched):
     site = unwatched
     site.append("old.log", BLOCK * 20)
     site.watch("*.log")
@@ -59,5 +59,5 @@ def test_logs_that_are_behind_share_the_reading_whether_news_or_history(unwatche
         site.turn()
         site.consume(1)
     assert site.text("small.log") == BLOCK * 2
-    assert 6 * GULP < len(site.text("old.log")) < 20 * GULP
-    assert 0 < len(site.text("huge.log")) < 20 * GULP
+    assert 6 * LARGE_READ_BYTES < len(site.text("old.log")) < 20 * LARGE_READ_BYTES
+    assert 0 < len(site.text("huge.log")) < 20 * LARGE_READ_BYTES

@@ -4,7 +4,7 @@ import struct
 
 import pytest
 
-from alerter.tailing.content import HOLE_PATIENCE_S
+from alerter.tailing.content import HOLE_TIMEOUT_S
 from tests.tailing.site import lines
 
 NOISE = random.Random(0).randbytes(20_000)
@@ -28,7 +28,7 @@ LOGS = {
 
 
 @pytest.mark.parametrize("data", BINARY.values(), ids=BINARY)
-def test_a_binary_file_is_passed_over(site, data):
+def test_a_binary_file_is_skipped(site, data):
     site.append("a.log", data)
     site.settle()
     assert site.found() == []
@@ -49,7 +49,7 @@ def test_an_empty_file_that_fills_with_binary_data_is_not_read(site):
     assert site.text() == b""
 
 
-def test_a_log_that_takes_a_binary_files_place_is_news(unwatched):
+def test_a_log_that_takes_a_binary_files_place_is_reported(unwatched):
     site = unwatched
     site.append("a.log", NOISE)
     site.start("*.log")
@@ -71,14 +71,14 @@ def test_nuls_that_are_filled_in_later_are_read_as_what_they_become(site):
 def test_holes_that_stay_cost_one_wait_between_them_and_are_left_out(site):
     site.append("a.log", b"one\n" + (bytes(100) + b"more\n") * 5)
     site.scan()
-    site.poll(after=HOLE_PATIENCE_S + 1)
+    site.poll(after=HOLE_TIMEOUT_S + 1)
     assert site.text() == b"one\n" + b"more\n" * 5
 
 
 def test_space_set_aside_at_the_end_may_be_filled_at_any_time(site):
     site.append("a.log", b"one\n" + bytes(4096))
     site.scan()
-    site.poll(after=HOLE_PATIENCE_S)
+    site.poll(after=HOLE_TIMEOUT_S)
     site.poll(after=3600)
     site.write_at("a.log", 4, b"two\n")
     site.poll()

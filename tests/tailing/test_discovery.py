@@ -1,7 +1,7 @@
 import os
 import shutil
 
-from alerter.tailing.discovery import Pattern, matches
+from alerter.tailing.discovery import WatchPattern, matches
 from alerter.tailing.reports import Chunk, Found
 
 
@@ -118,10 +118,10 @@ def test_excluded_files_and_folders_are_not_found(unwatched):
     assert site.found() == ["a.log"]
 
 
-def test_matches_lists_each_file_once_as_the_glob_spells_it(unwatched):
+def test_matches_lists_each_file_once_with_links_unresolved(unwatched):
     site = unwatched
     site.append("real/a.log", b"")
     site.link("real/latest.log", "a.log")
     site.link("logs", "real")
-    assert matches(Pattern(site.path("logs/*.log"))) == [site.path("logs/a.log")]
-    assert matches(Pattern(site.path("nowhere/*.log"))) == []
+    assert matches(WatchPattern(site.path("logs/*.log"))) == [site.path("logs/a.log")]
+    assert matches(WatchPattern(site.path("nowhere/*.log"))) == []

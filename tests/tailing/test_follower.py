@@ -4,7 +4,7 @@ import os
 import msgspec
 import pytest
 
-from alerter.tailing.follower import STALE_S
+from alerter.tailing.follower import STALE_SIZE_S
 from alerter.tailing.reports import Chunk, Gone, Position, Replaced
 from alerter.tailing.root import GONE_AFTER_S
 from tests.tailing.site import lines
@@ -112,7 +112,7 @@ def test_a_size_that_stays_back_is_believed_in_the_end(site):
     site.scan()
     site.rewrite("a.log", b"old\n", age=30)
     site.poll()
-    site.poll(after=STALE_S + 1)
+    site.poll(after=STALE_SIZE_S + 1)
     assert site.generations("a.log") == [b"one\ntwo\n", b"old\n"]
 
 
@@ -128,7 +128,7 @@ def test_a_stale_handle_is_reopened_within_the_poll(site, monkeypatch):
     monkeypatch.setattr(os, "pread", stale_once)
     site.scan()
     assert site.text() == b"one\ntwo\n"
-    assert not site.troubles()
+    assert not site.problems()
 
 
 def test_a_deleted_log_is_forgotten_after_some_minutes(site):
@@ -140,7 +140,7 @@ def test_a_deleted_log_is_forgotten_after_some_minutes(site):
     site.scan(after=GONE_AFTER_S)
     assert site.heard(Gone, "a.log")
     assert not site.root.followers
-    assert not site.ledger.positions()
+    assert not site.registry.positions()
 
 
 def test_a_log_deleted_while_we_were_down_is_forgotten_too(site):

@@ -1,6 +1,6 @@
 import pytest
 
-from alerter.tailing.discovery import Pattern, covers
+from alerter.tailing.discovery import WatchPattern, covers
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ from alerter.tailing.discovery import Pattern, covers
     ],
 )
 def test_a_glob_means_what_it_does_in_the_shell(glob, path, expected):
-    assert covers(Pattern(glob), path) is expected
+    assert covers(WatchPattern(glob), path) is expected
 
 
 @pytest.mark.parametrize(
@@ -42,4 +42,4 @@ def test_a_glob_means_what_it_does_in_the_shell(glob, path, expected):
     ],
 )
 def test_an_exclusion_takes_out_files_and_folders_below_the_base(exclude, path, excluded):
-    assert covers(Pattern("/debug-user/logs/**/*.out", (exclude,)), path) is not excluded
+    assert covers(WatchPattern("/debug-user/logs/**/*.out", (exclude,)), path) is not excluded

@@ -4,7 +4,7 @@ from alerter.tailing.reports import Chunk, Found, Rewound, Scanned
 from tests.tailing.site import DAY, Site
 
 
-def test_what_is_there_at_the_first_start_is_history_and_what_follows_is_news(unwatched):
+def test_what_is_there_at_the_first_start_is_history_and_what_follows_is_reported(unwatched):
     site = unwatched
     site.append("a.log", b"old\n")
     site.watch("*.log")
@@ -40,13 +40,13 @@ def test_a_first_scan_that_was_cut_short_is_still_the_first(unwatched):
     assert (site.text(), site.news()) == (b"old\n" * 3, b"")
 
 
-def test_a_job_that_came_and_died_between_two_scans_is_news(site):
+def test_a_job_that_came_and_died_between_two_scans_is_reported(site):
     site.append("a.log", b"Traceback\n")
     site.scan()
     assert site.news() == b"Traceback\n"
 
 
-def test_what_was_written_while_we_were_down_is_news_and_a_backlog(site):
+def test_what_was_written_while_we_were_down_is_reported_and_a_backlog(site):
     site.append("a.log", b"one\n")
     site.scan()
     site.reports.clear()
@@ -81,7 +81,7 @@ def test_an_old_log_is_not_read_until_it_grows_even_across_a_restart(site):
     assert (site.text(), site.news()) == (b"old\nnew\n", b"new\n")
 
 
-def test_a_new_job_that_overwrites_an_old_log_is_all_news(site):
+def test_a_new_job_that_overwrites_an_old_log_is_all_reported(site):
     site.append("a.log", b"old\n", age=2 * DAY)
     site.settle()
     site.rewrite("a.log", b"a longer line\n")
@@ -110,7 +110,7 @@ def test_rereading_gives_all_that_was_read_as_history(site):
 
 
 @pytest.mark.parametrize("apply", [Site.restart, Site.reload])
-def test_under_an_edited_glob_a_log_that_the_old_one_covered_is_still_news(site, apply):
+def test_under_an_edited_glob_a_log_that_the_old_one_covered_is_still_reported(site, apply):
     site.append("a.log", b"Traceback\n")
     site.append("a.out", b"never watched\n")
     site.watch("[a-z]*")

@@ -1,4 +1,4 @@
-"""Random lives of a log and of the daemon that reads it, against a model of what was written."""
+"""Random sequences of writes, rotations and restarts, checked against a model of what was written."""
 
 import shutil
 import tempfile
@@ -18,7 +18,7 @@ LOG = "train.log"
 @dataclass
 class Generation:
     text: bytes = b""
-    destroyed: bool = False  # so that whatever of it was unread is lost through no fault of ours
+    destroyed: bool = False  # its unread content cannot be recovered
 
 
 class EveryLineOnce(RuleBasedStateMachine):
@@ -51,7 +51,7 @@ class EveryLineOnce(RuleBasedStateMachine):
         self.site.append(LOG, text)
         self.written[-1].text += text
 
-    # A rotated file is found by way of content that we have seen. Once that is destroyed, there is no trail.
+    # A rotated file is found through content that was already read, so it cannot be once that is destroyed.
     @precondition(lambda self: self.has_trail)
     @rule(how=st.sampled_from([Site.rotate, Site.copytruncate]))
     def rotate(self, how):

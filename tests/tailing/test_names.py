@@ -9,7 +9,7 @@ pieces = st.sampled_from([b"a", b"\\", b"x", b"5c", b"ff", b"\xff", b"\xc3", b"\
 
 
 @given(st.lists(pieces).map(b"".join).map(os.fsdecode))
-def test_any_file_name_is_spelled_as_valid_text_and_can_be_had_back(path):
+def test_any_file_name_is_escaped_as_valid_text_reversibly(path):
     assert unspell(spell(path).encode().decode()) == path
 
 

@@ -73,7 +73,7 @@ def test_a_log_that_is_rotated_in_the_middle_of_a_turn_is_not_lost_track_of(site
             site.append("b.log", b"three\n")
 
     site.on_report = rotate_once_the_folder_was_listed
-    site.root.hurry(site.path("a.log"))
+    site.root.poll_soon(site.path("a.log"))
     site.settle()
     assert site.generations("b.log") == [b"one\ntwo\n", b"three\n"]
     assert site.found() == ["a.log", "b.log"]

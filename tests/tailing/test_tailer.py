@@ -8,8 +8,8 @@ import msgspec
 import pytest
 
 from alerter.tailing import tailer
-from alerter.tailing.discovery import Pattern
-from alerter.tailing.reports import Checked, Chunk, Found, Named, Rewound, Trouble
+from alerter.tailing.discovery import WatchPattern
+from alerter.tailing.reports import Checked, Chunk, Found, Named, ReadProblem, Rewound
 from alerter.tailing.root import Root
 from tests.tailing.daemon import Daemon, append
 from tests.tailing.site import lines
@@ -28,7 +28,7 @@ def threads_under(folder):
 def test_a_log_larger_than_may_be_in_flight_arrives_whole(daemon, tmp_path):
     text = lines("train", 1000) * 400
     append(tmp_path / "a.log", text)
-    daemon.tailer.watch([Pattern(f"{tmp_path}/*.log")])
+    daemon.tailer.watch([WatchPattern(f"{tmp_path}/*.log")])
     daemon.until(lambda: any(chunk.caught_up for chunk in daemon.heard(Chunk)))
     assert daemon.text() == text
     daemon.until(lambda: daemon.tailer.lag() == 0)
@@ -36,7 +36,7 @@ def test_a_log_larger_than_may_be_in_flight_arrives_whole(daemon, tmp_path):
 
 def test_a_writer_that_rotates_as_fast_as_it_can_loses_and_repeats_nothing(daemon, tmp_path):
     log, expected = tmp_path / "a.log", [lines(f"part {part}", 50) for part in range(21)]
-    daemon.tailer.watch([Pattern(f"{tmp_path}/*")])
+    daemon.tailer.watch([WatchPattern(f"{tmp_path}/*")])
     daemon.until_scanned()
     append(log, expected[0])
     daemon.until(daemon.text, meanwhile=daemon.tailer.rescan)
@@ -50,7 +50,7 @@ def test_a_writer_that_rotates_as_fast_as_it_can_loses_and_repeats_nothing(daemo
 
 
 def test_a_check_straight_after_a_restart_waits_for_what_was_missed(daemon, tmp_path):
-    log, patterns = tmp_path / "a.log", [Pattern(f"{tmp_path}/*.log")]
+    log, patterns = tmp_path / "a.log", [WatchPattern(f"{tmp_path}/*.log")]
     append(log, b"one\n")
     daemon.tailer.watch(patterns)
     daemon.until(daemon.text)
@@ -71,7 +71,7 @@ def test_a_check_of_an_unknown_path_is_answered(daemon):
 
 def test_rereading_is_announced_before_its_chunks(daemon, tmp_path):
     append(tmp_path / "a.log", b"one\n")
-    daemon.tailer.watch([Pattern(f"{tmp_path}/*.log")])
+    daemon.tailer.watch([WatchPattern(f"{tmp_path}/*.log")])
     daemon.until(daemon.text)
     [chunk] = daemon.heard(Chunk)
     daemon.tailer.reread(chunk.path, chunk.position.rewound())
@@ -82,7 +82,7 @@ def test_rereading_is_announced_before_its_chunks(daemon, tmp_path):
 def test_a_log_under_two_roots_is_read_once_for_the_first_pattern(daemon, tmp_path):
     log = tmp_path / "team" / "a.log"
     append(log, b"one\n")
-    daemon.tailer.watch([Pattern(f"{tmp_path}/**/*.log"), Pattern(f"{tmp_path}/team/*")])
+    daemon.tailer.watch([WatchPattern(f"{tmp_path}/**/*.log"), WatchPattern(f"{tmp_path}/team/*")])
     daemon.until_scanned(watches=2)
     daemon.tailer.check(str(log))
     daemon.until(lambda: daemon.heard(Checked))
@@ -92,9 +92,9 @@ def test_a_log_under_two_roots_is_read_once_for_the_first_pattern(daemon, tmp_pa
 def test_a_reload_hands_a_log_to_another_root_and_ends_the_old_thread(daemon, tmp_path):
     log = tmp_path / "team" / "a.log"
     append(log, b"one\n")
-    daemon.tailer.watch([Pattern(f"{tmp_path}/team/*.log")])
+    daemon.tailer.watch([WatchPattern(f"{tmp_path}/team/*.log")])
     daemon.until(daemon.text)
-    daemon.tailer.watch([Pattern(f"{tmp_path}/*/a.*")])
+    daemon.tailer.watch([WatchPattern(f"{tmp_path}/*/a.*")])
     append(log, b"two\n")
     daemon.until(lambda: daemon.text() == b"one\ntwo\n", meanwhile=daemon.tailer.rescan)
     daemon.tailer.watch([])
@@ -105,7 +105,7 @@ def test_paths_in_very_many_folders_share_a_few_threads(daemon, tmp_path):
     logs = [tmp_path / str(job) / "a.log" for job in range(40)]
     for log in logs:
         append(log, b"x")
-    daemon.tailer.watch([Pattern(str(log)) for log in logs[:20]])
+    daemon.tailer.watch([WatchPattern(str(log)) for log in logs[:20]])
     for log in logs[20:]:
         daemon.tailer.follow(str(log), "job", news=True)
     daemon.until(lambda: daemon.text() == b"x" * 40)
@@ -115,14 +115,14 @@ def test_paths_in_very_many_folders_share_a_few_threads(daemon, tmp_path):
 def test_a_named_file_that_does_not_exist_yet_is_read_when_it_does(daemon, tmp_path):
     log = tmp_path / "later" / "slurm-1.out"
     daemon.tailer.follow(str(log), "job", news=True)
-    daemon.until(lambda: daemon.heard(Trouble))
+    daemon.until(lambda: daemon.heard(ReadProblem))
     append(log, b"one\n")
     daemon.until(daemon.text, meanwhile=daemon.tailer.rescan)
     assert daemon.heard(Named) == [Named(str(log), "job", str(log))]
 
 
 def test_a_name_that_is_not_utf8_can_be_stored_and_is_known_after_a_restart(daemon, tmp_path):
-    log, patterns = tmp_path / os.fsdecode(b"caf\xe9.log"), [Pattern(f"{tmp_path}/*.log")]
+    log, patterns = tmp_path / os.fsdecode(b"caf\xe9.log"), [WatchPattern(f"{tmp_path}/*.log")]
     append(log, b"one\n")
     daemon.tailer.watch(patterns)
     daemon.until(daemon.text)
@@ -138,7 +138,7 @@ def test_a_root_that_hangs_is_named_and_stops_neither_the_others_nor_shutdown(da
     hung, healthy = tmp_path / "hung", tmp_path / "healthy"
     append(hung / "a.log", b"")
     append(healthy / "b.log", b"")
-    daemon.tailer.watch([Pattern(f"{hung}/*.log"), Pattern(f"{healthy}/*.log")])
+    daemon.tailer.watch([WatchPattern(f"{hung}/*.log"), WatchPattern(f"{healthy}/*.log")])
     daemon.until_scanned(watches=2)
     stuck, release, stat = threading.Event(), threading.Event(), os.stat
 
@@ -154,9 +154,9 @@ def test_a_root_that_hangs_is_named_and_stops_neither_the_others_nor_shutdown(da
         daemon.until(stuck.is_set)
         append(healthy / "b.log", b"one\n")
         daemon.until(daemon.text)
-        trouble = Trouble(daemon.tailer.root_of(str(hung / "a.log")), "the file system does not answer", hung=True)
-        assert daemon.tailer.troubles(time.monotonic()) == []
-        assert trouble in daemon.tailer.troubles(time.monotonic() + tailer.HUNG_AFTER_S)
+        problem = ReadProblem(daemon.tailer.root_of(str(hung / "a.log")), "the file system does not answer", hung=True)
+        assert daemon.tailer.hung_roots(time.monotonic()) == []
+        assert problem in daemon.tailer.hung_roots(time.monotonic() + tailer.HUNG_AFTER_S)
         assert not daemon.heard(Checked)
         daemon.tailer.stop()
     finally:
@@ -171,17 +171,17 @@ def test_a_fault_in_a_reader_is_reported_and_the_reading_goes_on(daemon, tmp_pat
     turn = Root.turn
     monkeypatch.setattr(Root, "turn", fail_once)
     append(tmp_path / "a.log", b"one\n")
-    daemon.tailer.watch([Pattern(f"{tmp_path}/*.log")])
-    daemon.until(lambda: daemon.text() and len(daemon.heard(Trouble)) == 2, meanwhile=daemon.tailer.rescan)
-    assert [trouble.reason for trouble in daemon.heard(Trouble)] == ["ZeroDivisionError: oops", None]
+    daemon.tailer.watch([WatchPattern(f"{tmp_path}/*.log")])
+    daemon.until(lambda: daemon.text() and len(daemon.heard(ReadProblem)) == 2, meanwhile=daemon.tailer.rescan)
+    assert [problem.reason for problem in daemon.heard(ReadProblem)] == ["ZeroDivisionError: oops", None]
 
 
-def test_ignored_files_and_folders_are_passed_over_under_any_name(daemon, tmp_path):
+def test_ignored_files_and_folders_are_skipped_under_any_name(daemon, tmp_path):
     for name in ("job.out", "nohup.out", "state/alerter.out"):
         append(tmp_path / name, b"one\n")
     (tmp_path / "link.out").symlink_to("nohup.out")
     daemon.tailer.ignore([f"{tmp_path}/nohup.out", f"{tmp_path}/state"])
-    daemon.tailer.watch([Pattern(f"{tmp_path}/**/*.out")])
+    daemon.tailer.watch([WatchPattern(f"{tmp_path}/**/*.out")])
     daemon.until_scanned()
     assert [found.path for found in daemon.heard(Found)] == [f"{tmp_path}/job.out"]
 
@@ -189,5 +189,5 @@ def test_ignored_files_and_folders_are_passed_over_under_any_name(daemon, tmp_pa
 def test_a_glob_that_starts_inside_an_ignored_folder_is_read(daemon, tmp_path):
     append(tmp_path / "logs" / "job.out", b"one\n")
     daemon.tailer.ignore([str(tmp_path)])
-    daemon.tailer.watch([Pattern(f"{tmp_path}/logs/*.out")])
+    daemon.tailer.watch([WatchPattern(f"{tmp_path}/logs/*.out")])
     daemon.until(daemon.text)
