@@ -13,7 +13,7 @@ _STEPS_A_TICK = 10
 _LIFETIMES = (4, 8, 16, 12, 32, 6, 24, 48)  # in ticks: from one hour to twelve
 
 
-class Fate(Enum):
+class Ending(Enum):
     """The value is the rule that must tell of it."""
 
     FINISHES = "run_finished"
@@ -27,25 +27,25 @@ class _Job:
     log: Path
     training: Training
     ends_at: int
-    fate: Fate
+    ending: Ending
     is_tidy: bool  # its folder is deleted a day after its end, where others are left behind for good
 
-    def last_words(self) -> str:
-        match self.fate:
-            case Fate.FINISHES:
+    def last_lines(self) -> str:
+        match self.ending:
+            case Ending.FINISHES:
                 return "Training completed.\n"
-            case Fate.CRASHES:
+            case Ending.CRASHES:
                 return OUT_OF_MEMORY
-            case Fate.GOES_NAN:
+            case Ending.GOES_NAN:
                 return self.training.nan_report()
-            case Fate.HANGS:
+            case Ending.HANGS:
                 return ""
 
 
 class Cluster:
     def __init__(self, folder: Path, runs_a_day: int) -> None:
         self.submitted = 0
-        self.runs: dict[Fate, set[str]] = {fate: set() for fate in Fate}  # by name
+        self.runs: dict[Ending, set[str]] = {ending: set() for ending in Ending}  # by name
         self.is_open = True  # to new runs
         self._folder = folder
         self._ticks_a_run = TICKS_A_DAY // runs_a_day
@@ -60,7 +60,7 @@ class Cluster:
         running = [job for job in self._jobs if self._now <= job.ends_at]
         for job in running:
             reports = job.training.reports(_STEPS_A_TICK)
-            append(job.log, reports + job.last_words() if self._now == job.ends_at else reports)
+            append(job.log, reports + job.last_lines() if self._now == job.ends_at else reports)
             date(job.log, wall)
         for job in [job for job in self._jobs if self._now == job.ends_at + TICKS_A_DAY]:
             self._jobs.remove(job)
@@ -76,16 +76,16 @@ class Cluster:
 
     def _submit(self) -> None:
         number = self.submitted
-        cycle, kind = divmod(number, len(Fate))
+        cycle, kind = divmod(number, len(Ending))
         lifetime = _LIFETIMES[(number + cycle // 2) % len(_LIFETIMES)]
         job = _Job(
             log=self._folder / f"job-{number:05}" / f"run-{number:05}.out",
             training=Training(number, planned_steps=10_000),
             ends_at=self._now + lifetime,
-            fate=list(Fate)[kind],
+            ending=list(Ending)[kind],
             is_tidy=cycle % 2 == 0,
         )
         job.log.parent.mkdir()
         self._jobs.append(job)
-        self.runs[job.fate].add(job.log.stem)
+        self.runs[job.ending].add(job.log.stem)
         self.submitted += 1

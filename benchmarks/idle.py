@@ -21,7 +21,7 @@ _CPU_AMONG_OLD = AtMost("10,000 old logs as well: CPU against mtail on the 1,000
 
 _QUIET_LOGS = 1_000
 _OLD_LOGS = 10_000
-_SETTLE_S = 5.0  # for the first read to be judged and stored
+_OTHER_LOGS_WAIT_S = 5.0  # for the first read to be judged and stored
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
@@ -44,7 +44,7 @@ def _idle(bench: Bench) -> tuple[float, Usage]:
     with product.daemon(bench) as daemon, mtail.following(bench, f"{recent}/*/*.out") as baseline:
         daemon.wait_until_read(runs)
         baseline.process.wait_until(lambda: baseline.total("process_open_fds") > len(runs), "mtail to open every log")
-        time.sleep(_SETTLE_S)
+        time.sleep(_OTHER_LOGS_WAIT_S)
         ratios = [_cpu_ratio(daemon.process, baseline.process, bench.scale.window_s) for _ in range(bench.scale.pairs)]
         usage = usage_of(daemon.process.pid)
         for name, used in (("daemon", usage), ("mtail", usage_of(baseline.process.pid))):

@@ -18,7 +18,7 @@ from benchmarks.workloads import Training, append, write_runs
 _P99 = AtMost("NaN line to Slack request: p99", "{:.3f} s", must=0.5, aim=0.1)
 
 _PAUSE_S = (0.1, 0.5)  # beyond the sink's spacing; at random, so that trials cannot fall in step with a poll
-_PATIENCE_S = 30.0
+_TIMEOUT_S = 30.0
 _ROUTES = [{"to": "slack", "rules": "non_finite"}]  # the spoilt runs go on to stall, and the sink must stay idle
 
 
@@ -37,7 +37,7 @@ def _trial(path: Path, training: Training, slack: webhook.Webhook) -> float:
     line, written_at = training.nan_report(), time.monotonic()
     append(path, line)
     try:
-        post = slack.posts.get(timeout=_PATIENCE_S)
+        post = slack.posts.get(timeout=_TIMEOUT_S)
     except queue.Empty:
         raise WrongResultError(f"the NaN in {path.name} never reached Slack") from None
     if path.stem not in post.body or "NaN" not in post.body:

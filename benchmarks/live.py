@@ -18,7 +18,7 @@ _RUNS = 1_000
 _EARLIER_STEPS = 1_000  # so that the rules are past their warm-up, with their windows full
 _WARM_UP_S = 10.0
 _WINDOWS = 3  # the daemon's periodic saves must fall within the measurement
-_LONGEST_LAG_S = 15.0  # a poll and a status take less; a daemon that is further behind has put work off
+_MAX_LAG_S = 15.0  # a poll and a status take less; a daemon that is further behind has put work off
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
@@ -33,7 +33,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
         daemon.wait_until_read(runs)
         lag_s = time.monotonic() - ended
         note(f"  {cpu_s:.2f} s of CPU in {ended - began:.0f} s; the status showed the last steps {lag_s:.1f} s later")
-        expect("whether it kept up", lag_s < _LONGEST_LAG_S, True)
+        expect("whether it kept up", lag_s < _MAX_LAG_S, True)
         expect("the alerts", product.alerts(bench.folder), [])
         usage = usage_of(daemon.process.pid)
     yield Figure(_CPU, cpu_s / (ended - began))

@@ -14,12 +14,12 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from alerter.notify import ledger
+from alerter.notify import incident_log
 from alerter.notify.routing import HEALTH_RULE
 from alerter.store.database import FILE_NAME
 from benchmarks import product, webhook
 from benchmarks.bench import Bench, expect, note
-from benchmarks.cluster import TICK_S, TICKS_A_DAY, Cluster, Fate
+from benchmarks.cluster import TICK_S, TICKS_A_DAY, Cluster, Ending
 from benchmarks.processes import Usage, usage_of
 from benchmarks.verdicts import AtMost, Figure
 from benchmarks.virtual import VirtualDaemon, virtual_daemon
@@ -79,7 +79,7 @@ def _simulate(bench: Bench, config: Path) -> tuple[list[_Reading], _Reading]:
         _live(daemon, cluster, days=2)
         cluster.purge()
         _live(daemon, cluster, days=1)
-        daemon.skip(ledger.KEEP_S)
+        daemon.skip(incident_log.KEEP_S)
         _live(daemon, cluster, days=1)
         end = _read(bench)
         note(f"  at the end: {end}")
@@ -108,7 +108,7 @@ def _read(bench: Bench) -> _Reading:
 
 def _check_alerts(bench: Bench, cluster: Cluster) -> None:
     alerts = product.alerts(bench.folder)
-    for fate in Fate:
-        told = {alert["run"] for alert in alerts if alert["rule"] == fate.value}
-        expect(f"the runs that {fate.value} missed", cluster.runs[fate] - told, set())
+    for ending in Ending:
+        told = {alert["run"] for alert in alerts if alert["rule"] == ending.value}
+        expect(f"the runs that {ending.value} missed", cluster.runs[ending] - told, set())
     expect("the daemon's own troubles", [alert["summary"] for alert in alerts if alert["rule"] == HEALTH_RULE], [])

@@ -43,8 +43,8 @@ def read_once(bench: Bench, workload: Workload, log: Path) -> processes.Finished
 
 @contextmanager
 def following(bench: Bench, glob: str) -> Iterator[Mtail]:
-    with socket.create_server((_LOOPBACK, 0)) as vacancy:
-        port = vacancy.getsockname()[1]
+    with socket.create_server((_LOOPBACK, 0)) as free_port:
+        port = free_port.getsockname()[1]
     with processes.running(_command(glob, port), bench.environment | _ONE_CORE) as process:
         yield Mtail(process, port)
 

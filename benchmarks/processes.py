@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.bench import WrongResultError, note
 
 _POLL_S = 0.02
-_PATIENCE_S = 600.0
+_TIMEOUT_S = 600.0
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Running:
         return time.clock_gettime(~self.pid << 3 | 2)
 
     def wait_until(self, condition: Callable[[], object], what: str) -> None:
-        give_up_at = time.monotonic() + _PATIENCE_S
+        give_up_at = time.monotonic() + _TIMEOUT_S
         while not condition():
             if self._process.poll() is not None or time.monotonic() > give_up_at:
                 raise WrongResultError(f"waited in vain for {what}. The process said:\n{self._said()}")

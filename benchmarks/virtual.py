@@ -10,22 +10,22 @@ from pathlib import Path
 from unittest.mock import patch
 
 from alerter.config.config import Config
-from alerter.daemon.clock import Clock
+from alerter.daemon.clock import DaemonClock
 from alerter.daemon.core import Core
 from alerter.store import Store
 from benchmarks.bench import WrongResultError
 
 _STRIDE_S = 5  # the daemon's clock takes a long leap for a freeze, and does not count it
 _TURN_S = 0.001
-_MOST_TURNS = 60_000
-_AFTERMATH_S = (3, 3)  # in which a crash is confirmed, and a sink is ready for its next message
+_MAX_TURNS = 60_000
+_FOLLOW_UP_S = (3, 3)  # in which a crash is confirmed, and a sink is ready for its next message
 
 
 class VirtualDaemon:
     def __init__(self, config: Config, store: Store) -> None:
         self._skipped_s = 0.0
         self._monotonic, self._wall = time.monotonic, time.time
-        self._core = Core(config, config.sinks(), store, Clock(0.0, self.monotonic, self.wall))
+        self._core = Core(config, config.sinks(), store, DaemonClock(0.0, self.monotonic, self.wall))
 
     def monotonic(self) -> float:
         return self._monotonic() + self._skipped_s
@@ -43,7 +43,7 @@ class VirtualDaemon:
         core = self._core
         core.tailer.rescan()
         self._turn_until(lambda: all(self._offset(str(path)) == sizes[path] for path in sizes), "the logs to be read")
-        for seconds in _AFTERMATH_S:
+        for seconds in _FOLLOW_UP_S:
             self.skip(seconds)
             core.turn(_TURN_S)
             while core.notifier.wait(10):
@@ -64,14 +64,14 @@ class VirtualDaemon:
         self._core.stop(10)
 
     def _turn_until(self, condition: Callable[[], bool], what: str) -> None:
-        for _ in range(_MOST_TURNS):
+        for _ in range(_MAX_TURNS):
             if condition():
                 return
             self._core.turn(_TURN_S)
         raise WrongResultError(f"waited in vain for {what}")
 
     def _offset(self, path: str) -> int:
-        run = self._core.runs.of(path)
+        run = self._core.runs.for_path(path)
         return run.logs[path].position.offset if run else 0
 
 

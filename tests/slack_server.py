@@ -120,7 +120,7 @@ class SlackServer:
         self._server.server_close()
 
     def fail(self, error, *, times=1, method=None, skip=0, retry_after=None):
-        """Refuse `times` requests (math.inf: until `mend`), after letting `skip` through.
+        """Refuse `times` requests (math.inf: until `clear_faults`), after letting `skip` through.
 
         `error` is one of Slack's codes, an HTTP status, "login_page" (a proxy's, with status 200), or "lost_answer"
         (the request takes effect, and the connection drops).
@@ -128,7 +128,7 @@ class SlackServer:
         with self._changed:
             self._faults.append(Fault(error, times, method, skip, retry_after))
 
-    def mend(self):
+    def clear_faults(self):
         with self._changed:
             self._faults.clear()
 

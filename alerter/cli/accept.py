@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from alerter.cli.asking import ask, describe, find_entry, read_entries, require_open
 from alerter.cli.options import config_option, state_dir
+from alerter.cli.shared_state import describe, find_incident, read_incidents, require_open, submit_and_wait
 from alerter.notify.requests import Accept
 
 
@@ -23,10 +23,10 @@ def command(incident_id: str, config_path: Path | None) -> None:
       alerter accept 7f3a
     """
     state = state_dir(config_path)
-    entry = find_entry(read_entries(state), incident_id)
-    require_open(entry)
-    incident = entry.incident
+    record = find_incident(read_incidents(state), incident_id)
+    require_open(record)
+    incident = record.incident
     if incident.run_key is None:
         raise click.ClickException(f"{describe(incident)} is about no run, so has no level to accept: silence it")
-    ask(state, Accept(incident.id))
+    submit_and_wait(state, Accept(incident.id))
     click.echo(f"Accepted {describe(incident)}: it is closed, and its rule takes the run as it now is.")

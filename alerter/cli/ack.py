@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from alerter.cli.asking import ask, describe, find_entry, read_entries, require_open, user
 from alerter.cli.options import config_option, state_dir
+from alerter.cli.shared_state import describe, find_incident, read_incidents, require_open, submit_and_wait, user
 from alerter.notify.requests import Ack
 from alerter.sinks.text import printable
 
@@ -25,11 +25,11 @@ def command(incident_ids: tuple[str, ...], config_path: Path | None) -> None:
       alerter ack 7f3a 0b5e 91c2
     """
     state = state_dir(config_path)
-    entries = read_entries(state)
-    named = [find_entry(entries, prefix) for prefix in incident_ids]
-    if still_open := [entry for entry in named if entry.is_open]:
-        ask(state, *(Ack(entry.incident.id, by=user()) for entry in still_open))
-    for entry in still_open:
-        others = f", and those like it in {printable(entry.group.name)}" if entry.group else ""
-        click.echo(f"Acknowledged {describe(entry.incident)}{others}: no more reminders.")
+    records = read_incidents(state)
+    named = [find_incident(records, prefix) for prefix in incident_ids]
+    if still_open := [record for record in named if record.is_open]:
+        submit_and_wait(state, *(Ack(record.incident.id, by=user()) for record in still_open))
+    for record in still_open:
+        others = f", and those like it in {printable(record.group.name)}" if record.group else ""
+        click.echo(f"Acknowledged {describe(record.incident)}{others}: no more reminders.")
     require_open(*named)

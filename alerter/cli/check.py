@@ -43,9 +43,9 @@ def command(config_path: Path | None, as_json: bool, quiet: bool, schema: bool) 
     if quiet:
         return
     sinks = config.sinks()
-    watches = [_look_at(watch) for watch in config.watches]
+    watches = [_describe_watch(watch) for watch in config.watches]
     routes = [
-        {"kind": "sink", "sink": name, "to": s.describe(), "gets": _gets(config, name), "doubts": s.doubts()}
+        {"kind": "sink", "sink": name, "to": s.describe(), "gets": _routes_to(config, name), "doubts": s.doubts()}
         for name, s in sinks.items()
     ]
     if as_json:
@@ -55,7 +55,7 @@ def command(config_path: Path | None, as_json: bool, quiet: bool, schema: bool) 
         _show(config, watches, routes)
 
 
-def _look_at(watch: "Watch") -> dict[str, Any]:
+def _describe_watch(watch: "Watch") -> dict[str, Any]:
     from alerter.slurm import commands
     from alerter.tailing.discovery import matches
 
@@ -74,7 +74,7 @@ def _look_at(watch: "Watch") -> dict[str, Any]:
     else:
         problem = "squeue is not on PATH: name the logs under `watch:`"
     newest = sorted(paths, key=_changed_at, reverse=True)[:_LISTED]
-    logs = [{"file": path, "run": watch.run_of(path)[1], "reading": _reading(watch, path)} for path in newest]
+    logs = [{"file": path, "run": watch.run_of(path)[1], "reading": _describe_log(watch, path)} for path in newest]
     return {"kind": "watch", "watch": watch.id, "files": len(paths), "problem": problem, "newest": logs}
 
 
@@ -85,8 +85,8 @@ def _changed_at(path: str) -> float:
         return 0.0
 
 
-def _reading(watch: "Watch", path: str) -> str:
-    """What the parser makes of a log's two ends."""
+def _describe_log(watch: "Watch", path: str) -> str:
+    """What the parser finds at the start and the end of a log."""
     from alerter.model import Sample
     from alerter.parsing.reader import Parser
 
@@ -106,7 +106,7 @@ def _reading(watch: "Watch", path: str) -> str:
     return ", ".join([*(f"step {step}" for step in steps[-1:]), *names[:6]]) or "a progress bar"
 
 
-def _gets(config: "Config", sink: str) -> list[str]:
+def _routes_to(config: "Config", sink: str) -> list[str]:
     if not config.notify.routes:
         return ["warning and above"]
     described = []

@@ -9,7 +9,7 @@ import click
 from alerter.cli.options import config_option
 from alerter.cli.paths import as_globs
 from alerter.config.environment import EnvironmentFiles
-from alerter.config.places import default_config, find_config
+from alerter.config.locations import default_config, find_config
 
 _TEMPLATE = """\
 # `alerter check` validates this file, and `alerter replay LOG` shows what it would have sent.

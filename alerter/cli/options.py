@@ -9,7 +9,7 @@ import click
 
 from alerter.config.document import ConfigError
 from alerter.config.environment import EnvironmentFiles
-from alerter.config.places import find_config
+from alerter.config.locations import find_config
 from alerter.settings import Duration
 
 if TYPE_CHECKING:

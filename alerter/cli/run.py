@@ -10,7 +10,7 @@ from alerter.cli.options import config_errors, config_option
 from alerter.cli.paths import as_globs
 from alerter.config.document import ConfigError
 from alerter.config.environment import EnvironmentFiles
-from alerter.config.places import find_config
+from alerter.config.locations import find_config
 
 
 @click.command()
@@ -43,7 +43,7 @@ def command(paths: tuple[str, ...], config_path: Path | None) -> None:
 
     with config_errors():
         config = load()
-        if config.names_nothing and not commands.available():
+        if config.has_no_watches and not commands.available():
             config.sinks()  # a mistake in the file comes first
             if config.file:
                 raise ConfigError(config.file, None, "`watch:` names no logs, and Slurm's squeue is not on PATH")

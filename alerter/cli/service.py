@@ -46,13 +46,13 @@ def install(config_path: Path | None, system: bool, run_as: str, only_print: boo
         click.echo(f"It would write that to {service.unit_file},", err=True)
         click.echo(f"and {variables} to {service.environment_file(config)}.", err=True)
         return
-    if config.names_nothing and not commands.available():
+    if config.has_no_watches and not commands.available():
         raise click.ClickException("there is nothing to watch: run `alerter init 'PATH/*.out'` first")
     with _as_message():
         if system:
             _require_user(run_as)
         else:
-            _require_vacancy(service, config.settings.state_dir)
+            _require_no_other_daemon(service, config.settings.state_dir)
         service.install(config, run_as)
         click.echo(f"Wrote {service.unit_file} and {service.environment_file(config)}")
         _say_running(service, service.restart())
@@ -139,7 +139,7 @@ def _require_user(name: str) -> None:
         raise ServiceError(f"there is no user {name}: run `useradd --system {name}`, or give --run-as") from None
 
 
-def _require_vacancy(service: Service, state: Path) -> None:
+def _require_no_other_daemon(service: Service, state: Path) -> None:
     """Installing again is fine. Installing beside a daemon that this manager does not own is not."""
     service.require_manager()
     if (other := holder(state)) and (other.host, str(other.pid)) != (socket.gethostname(), service.state()["MainPID"]):

@@ -8,8 +8,8 @@ import click
 from msgspec.structs import replace
 
 from alerter import figures
-from alerter.cli.asking import ask, find, find_entry, read_entries, require_rule, user, warn
 from alerter.cli.options import DURATION, config_option, state_dir
+from alerter.cli.shared_state import find, find_incident, read_incidents, require_rule, submit_and_wait, user, warn
 from alerter.cli.tables import moment, print_rows
 from alerter.cli.terminal import print_json
 from alerter.model import Severity
@@ -23,7 +23,7 @@ from alerter.store import read_table
 from alerter.store.requests import collect
 from alerter.tailing.names import spell
 
-_LONGEST_S = 3653 * 86400
+_MAX_DURATION_S = 3653 * 86400
 _CARD = ("{ID}  {SILENCES}", "{LASTS}; set {SINCE} by {BY}")
 
 
@@ -69,19 +69,19 @@ def command(
         raise click.UsageError("--json goes with --list")
     state = state_dir(config_path)
     if listing:
-        (_list_as_json if as_json else _list)(list(_in_force(state).values()))
+        (_list_as_json if as_json else _list)(list(_active_silences(state).values()))
     elif remove is not None:
         _remove(state, remove)
     else:
         if rule:
-            require_rule(rule, read_entries(state), config_path)
-        _add(state, _scoped(_blank(duration, forever), state, incident_id, run, rule))
+            require_rule(rule, read_incidents(state), config_path)
+        _add(state, _scoped(_new_silence(duration, forever), state, incident_id, run, rule))
 
 
-def _blank(duration: Duration | None, forever: bool) -> Silence:
+def _new_silence(duration: Duration | None, forever: bool) -> Silence:
     if (duration is not None) == forever:
         raise click.UsageError("say for how long, with either --for 2h or --forever")
-    if duration is not None and not 0 < duration <= _LONGEST_S:
+    if duration is not None and not 0 < duration <= _MAX_DURATION_S:
         raise click.UsageError("--for must be longer than zero and at most ten years; beyond that, use --forever")
     now = time.time()
     return Silence(id=os.urandom(3).hex(), since=now, until=now + duration if duration else None, by=user())
@@ -91,7 +91,7 @@ def _scoped(silence: Silence, state: Path, incident_id: str | None, run: str | N
     if "" in (run, rule):  # an unset shell variable must not silence everything
         raise click.UsageError("--run and --rule cannot be empty")
     if incident_id is not None:
-        incident = find_entry(read_entries(state), incident_id).incident
+        incident = find_incident(read_incidents(state), incident_id).incident
         up_to = Severity.CRITICAL if run or rule else incident.severity
         silence = replace(silence, run=incident.run, run_key=incident.run_key, rule=incident.rule, up_to=up_to)
     if run:
@@ -108,21 +108,21 @@ def _as_path(run: str) -> str | None:
 
 
 def _add(state: Path, silence: Silence) -> None:
-    ask(state, AddSilence(silence))
-    click.echo(f"Silenced {_scope(silence)} {_term(silence)}. To undo: alerter silence --remove {silence.id}")
-    entries = [entry for entry in read_entries(state).values() if entry.is_open]
-    if not any(silence.covers(entry) for entry in entries):
+    submit_and_wait(state, AddSilence(silence))
+    click.echo(f"Silenced {_scope(silence)} {_remaining_time(silence)}. To undo: alerter silence --remove {silence.id}")
+    records = [record for record in read_incidents(state).values() if record.is_open]
+    if not any(silence.covers(record) for record in records):
         warn("It covers no incident that is open now.")
 
 
 def _remove(state: Path, prefix: str) -> None:
-    silence = find(_in_force(state), prefix, noun="silence", lister="alerter silence --list")
-    ask(state, RemoveSilence(silence.id))
+    silence = find(_active_silences(state), prefix, noun="silence", list_command="alerter silence --list")
+    submit_and_wait(state, RemoveSilence(silence.id))
     click.echo(f"Removed the silence on {_scope(silence)}.")
 
 
-def _in_force(state: Path) -> dict[str, Silence]:
-    """With the requests that the daemon has yet to take. They are read first: it stores before it removes them."""
+def _active_silences(state: Path) -> dict[str, Silence]:
+    """Includes pending requests. They are read first, since the daemon commits one before deleting its file."""
     requests = [request for _, request in collect(state, Request)]
     found = dict(read_table(state, silences.TABLE, Silence))
     for request in requests:
@@ -134,16 +134,16 @@ def _in_force(state: Path) -> dict[str, Silence]:
     return {silence.id: silence for silence in oldest_first if not silence.has_ended(time.time())}
 
 
-def _list(in_force: list[Silence]) -> None:
-    if not in_force:
+def _list(active: list[Silence]) -> None:
+    if not active:
         warn("No silence is in force.")
         return
-    rows = [(each.id, _scope(each), _term(each), moment(each.since), each.by) for each in in_force]
+    rows = [(each.id, _scope(each), _remaining_time(each), moment(each.since), each.by) for each in active]
     print_rows(("ID", "SILENCES", "LASTS", "SINCE", "BY"), rows, _CARD)
 
 
-def _list_as_json(in_force: list[Silence]) -> None:
-    for silence in in_force:
+def _list_as_json(active: list[Silence]) -> None:
+    for silence in active:
         times = {"since": timestamp(silence.since), "until": silence.until and timestamp(silence.until)}
         print_json({name: getattr(silence, name) for name in ("id", "run", "rule", "up_to", "by")} | times)
 
@@ -154,7 +154,7 @@ def _scope(silence: Silence) -> str:
     return printable(f"{silence.rule or 'everything'}{runs}{ceiling}")
 
 
-def _term(silence: Silence) -> str:
+def _remaining_time(silence: Silence) -> str:
     if silence.until is None:
         return "for ever"
     return f"for {figures.duration(max(silence.until - time.time(), 0))}"

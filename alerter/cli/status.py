@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from alerter.cli.options import config_option, state_dir
-from alerter.cli.status_page import Reading, health_lines, page
+from alerter.cli.status_page import StatusView, health_lines, page
 from alerter.cli.terminal import console, print_json
 from alerter.model import json_safe
 from alerter.monitor.overview import Overview
@@ -33,9 +33,9 @@ def command(config_path: Path | None, show_all: bool, as_json: bool, watch: bool
 
     def show() -> None:
         if as_json:
-            _print_json(Reading.of(folder))
+            _print_json(StatusView.of(folder))
         else:
-            terminal.print(page(Reading.of(folder), terminal.width, show_all))
+            terminal.print(page(StatusView.of(folder), terminal.width, show_all))
 
     try:
         if watch and not as_json and terminal.is_terminal:
@@ -53,22 +53,22 @@ def _keep_live(folder: Path, show_all: bool) -> None:
 
     with Live(console=console(), auto_refresh=False) as live:
         while True:
-            live.update(page(Reading.of(folder), live.console.width, show_all), refresh=True)
+            live.update(page(StatusView.of(folder), live.console.width, show_all), refresh=True)
             time.sleep(_REDRAW_S)
 
 
-def _print_json(reading: Reading) -> None:
-    for run in reading.runs:
-        print_json(_to_json(run, reading))
+def _print_json(view: StatusView) -> None:
+    for run in view.runs:
+        print_json(_to_json(run, view))
     click.echo(nl=False)  # flushes, for --watch in a pipe
-    click.echo("\n".join(health_lines(reading)), err=True)
+    click.echo("\n".join(health_lines(view)), err=True)
 
 
-def _to_json(run: Overview, reading: Reading) -> dict[str, Any]:
+def _to_json(run: Overview, view: StatusView) -> dict[str, Any]:
     fields = ("run", "file", "state", "step", "total", "eta_s", "loss", "speed", "speed_metric", "last_save_step")
     return {name: json_safe(getattr(run, name)) for name in fields} | {
-        "silent_s": reading.silent_s(run),
-        "alarm_in_s": reading.alarm_in_s(run),
+        "silent_s": view.silent_s(run),
+        "alarm_in_s": view.alarm_in_s(run),
         "time_lost_s": run.time_lost_s,
         "job": run.job.id if run.job else None,
         "incidents": run.incidents,

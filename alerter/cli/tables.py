@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 _GAP = "  "
-_LEAST_WRAP = 40  # columns; a sentence in fewer is harder to read than a card
+_MIN_WRAP = 40  # columns; a sentence in fewer is harder to read than a card
 
 
 def print_rows(heading: Sequence[str], rows: Iterable[Sequence[str]], card: Sequence[str]) -> None:
@@ -24,7 +24,7 @@ def print_rows(heading: Sequence[str], rows: Iterable[Sequence[str]], card: Sequ
     terminal = console()
     table = [list(map(printable, row)) for row in (heading, *rows)]
     *widths, last = (max(map(cell_len, column)) for column in zip(*table, strict=True))
-    if sum(width + len(_GAP) for width in widths) + min(last, _LEAST_WRAP) > terminal.width:
+    if sum(width + len(_GAP) for width in widths) + min(last, _MIN_WRAP) > terminal.width:
         for row in table[1:]:
             _print_card(terminal, [line.format_map(dict(zip(heading, row, strict=True))) for line in card])
         return

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from alerter.cli.options import config_option, load_config, load_sinks
-from alerter.config.document import unknown
+from alerter.config.document import unknown_name
 from alerter.model import Incident, Plot, Quote, Severity
 from alerter.notify import charts
 from alerter.sinks.protocol import Notification, Receipt, SendError, Sink
@@ -34,7 +34,7 @@ def command(name: str | None, config_path: Path | None, critical: bool) -> None:
     sinks = load_sinks(config)
     if name is not None:
         if name not in sinks:
-            raise click.BadParameter(unknown("sink", name, sinks), param_hint="NAME")
+            raise click.BadParameter(unknown_name("sink", name, sinks), param_hint="NAME")
         sinks = {name: sinks[name]}
     incident = _sample(Severity.CRITICAL if critical else Severity.WARNING)
     delivered = [_try(*named, incident, config.secrets) for named in sinks.items()]
@@ -56,7 +56,7 @@ def _try(name: str, sink: Sink, incident: Incident, hidden: Collection[str]) -> 
 
 
 def _try_chart(sink: Sink, incident: Incident, receipt: Receipt) -> str:
-    """A chart is a courtesy, so its failure is only a remark."""
+    """A chart is optional, so its failure is only mentioned."""
     if not sink.takes_charts:
         return ""
     if not charts.is_available():

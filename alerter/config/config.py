@@ -8,9 +8,9 @@ from pathlib import Path
 
 from msgspec import field
 
-from alerter.config import places
+from alerter.config import locations
 from alerter.config.convert import Converter
-from alerter.config.document import ConfigError, Node, fold, read_document, read_text, unknown
+from alerter.config.document import ConfigError, Node, normalise, read_document, read_text, unknown_name
 from alerter.config.plugins import Plugins
 from alerter.config.rules import choose_rules, with_parsed_metric
 from alerter.config.watch import Watch, WatchSettings
@@ -30,7 +30,7 @@ _WEBHOOK_VARIABLE = "SLACK_WEBHOOK_URL"
 class FileSettings(NotifySettings, frozen=True, kw_only=True):
     """The top-level keys. A Node is read later, when what it means is known."""
 
-    state_dir: Path = field(default_factory=places.default_state_dir)
+    state_dir: Path = field(default_factory=locations.default_state_dir)
     watch: Node | None = None
     sensitivity: Sensitivity = Sensitivity.NORMAL
     rules: Node | None = None
@@ -57,11 +57,11 @@ class Config:
 
         self._dialect = cache(lambda: Dialect(self.plugins.formats, self._formats))
         self.rule_names = {HEALTH_RULE}
-        self.fallback = self._watch(WatchSettings(slurm=["me"]), self._root.holding(None))
+        self.fallback = self._watch(WatchSettings(slurm=["me"]), self._root.with_value(None))
         self.watches = [self._read_watch(node) for node in self._root.at("watch").items()]
         for path in paths:
             self.watches.append(Watch(WatchSettings(path=Path(path).expanduser().absolute()), self.fallback.policy))
-        self.names_nothing = not self.watches
+        self.has_no_watches = not self.watches
         self.watches = self.watches or [self.fallback]
 
         self._sink_nodes = self._root.at("sinks").entries() or self._default_sinks()
@@ -98,7 +98,7 @@ class Config:
         return self._converter.struct(node, HeartbeatSettings) if node else None
 
     def _read_watch(self, node: Node) -> Watch:
-        entry = node.holding({"path": node}) if isinstance(node.value, str) else node
+        entry = node.with_value({"path": node}) if isinstance(node.value, str) else node
         return self._watch(self._converter.struct(entry, WatchSettings), entry)
 
     def _watch(self, settings: WatchSettings, node: Node) -> Watch:
@@ -119,7 +119,7 @@ class Config:
         return Watch(settings, policy)
 
     def _default_sinks(self) -> dict[str, Node]:
-        text = self._root.holding
+        text = self._root.with_value
         sinks = {"console": text({"type": text("console")})}
         if os.environ.get(_WEBHOOK_VARIABLE):
             slack = text({"type": text("slack"), "webhook_url": text(f"${{{_WEBHOOK_VARIABLE}}}")})
@@ -132,9 +132,9 @@ class Config:
             raise node.error(f"`type` is missing; choose from {', '.join(self.plugins.sink_names)}")
         type_node = keys.pop("type")
         name = self._converter.value(type_node, str)
-        if not (sink := self.plugins.sink(fold(name))):
-            raise type_node.error(unknown("sink type", name, self.plugins.sink_names))
-        settings = self._converter.struct(node.holding(keys), sink.Settings)
+        if not (sink := self.plugins.sink(normalise(name))):
+            raise type_node.error(unknown_name("sink type", name, self.plugins.sink_names))
+        settings = self._converter.struct(node.with_value(keys), sink.Settings)
         try:
             return sink(settings)
         except (Exception, SystemExit) as error:  # a missing extra, or a plugin's own objection
@@ -151,7 +151,7 @@ class Config:
     def _check_names(self, node: Node, what: str, known: Collection[str]) -> None:
         for item in node.items():
             if (name := self._converter.value(item, str)) not in known:
-                raise item.error(unknown(what, name, known))
+                raise item.error(unknown_name(what, name, known))
 
 
 def state_dir_of(file: Path | None) -> Path:
@@ -163,16 +163,16 @@ def state_dir_of(file: Path | None) -> Path:
             raise
         line = re.search(r"""^state_dir: +['"]?(.*?)['"]?(?: +#.*)? *$""", read_text(file), re.MULTILINE)
         node = Node(line[1] if line else None, file, 0, "state_dir")
-    folder: Path = Converter(os.environ).value(node, Path) if node.value else places.default_state_dir()
+    folder: Path = Converter(os.environ).value(node, Path) if node.value else locations.default_state_dir()
     return folder
 
 
 def _with_aliases_nested(formats: Node) -> Node:
     """`my_xent: loss` may stand right under `formats`."""
     loose = {key: node for key, node in formats.entries().items() if isinstance(node.value, str)}
-    loose = {key: node for key, node in loose.items() if fold(key) not in FormatSettings.__struct_fields__}
-    rest = formats.holding({key: node for key, node in formats.entries().items() if key not in loose})
-    return rest.holding(rest.keys() | {"aliases": rest.holding(loose | rest.at("aliases").entries())})
+    loose = {key: node for key, node in loose.items() if normalise(key) not in FormatSettings.__struct_fields__}
+    rest = formats.with_value({key: node for key, node in formats.entries().items() if key not in loose})
+    return rest.with_value(rest.keys() | {"aliases": rest.with_value(loose | rest.at("aliases").entries())})
 
 
 def _root(file: Path | None) -> Node:

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import msgspec
 
-from alerter.config.document import ConfigError, Node, fold, unknown
+from alerter.config.document import ConfigError, Node, normalise, unknown_name
 from alerter.settings import Regex, Secret
 
 S = TypeVar("S", bound=msgspec.Struct)
@@ -36,7 +36,7 @@ class Converter:
         for written, child in node.keys().items():
             key = aliases.get(written, written)
             if key not in fields:
-                raise ConfigError(child.file, child.line, _within(node, unknown("key", key, fields)))
+                raise ConfigError(child.file, child.line, _within(node, unknown_name("key", key, fields)))
             if fields[key].name in values:
                 raise child.error(f"duplicate key: it means the same as `{key}`")
             if child.value is not None:
@@ -62,7 +62,7 @@ class Converter:
         if origin in (dict, Mapping):
             key_kind, value_kind = arguments or (str, str)
             return {
-                self.value(child.holding(key), key_kind): self.value(child, value_kind)
+                self.value(child.with_value(key), key_kind): self.value(child, value_kind)
                 for key, child in node.entries().items()
             }
         if is_struct(kind) and not (isinstance(node.value, str) and hasattr(kind, "parse")):
@@ -136,21 +136,21 @@ def aliases_of(kind: type[msgspec.Struct]) -> dict[str, str]:
 def choices_of(kind: Any) -> dict[str, Any]:
     """The words that an enum or a Literal takes; none for any other type."""
     if get_origin(kind) is Literal:
-        return {fold(str(choice)): choice for choice in get_args(kind)}
+        return {normalise(str(choice)): choice for choice in get_args(kind)}
     if isinstance(kind, type) and issubclass(kind, Enum):
-        return {fold(str(member.value)): member for member in kind}
+        return {normalise(str(member.value)): member for member in kind}
     return {}
 
 
 def _parse(text: str, kind: Any) -> Any:
     if choices := choices_of(kind):
-        if fold(text) not in choices:
-            raise ValueError(unknown("value", text, choices))
-        return choices[fold(text)]
+        if normalise(text) not in choices:
+            raise ValueError(unknown_name("value", text, choices))
+        return choices[normalise(text)]
     if kind is bool:
-        if fold(text) not in _BOOLEANS:
+        if normalise(text) not in _BOOLEANS:
             raise ValueError(f"expected true or false, found {text!r}")
-        return _BOOLEANS[fold(text)]
+        return _BOOLEANS[normalise(text)]
     if kind in (int, float):
         return _number(text, kind)
     if kind is Regex:

@@ -41,7 +41,7 @@ class Node:
     def error(self, cause: str) -> ConfigError:
         return ConfigError(self.file, self.line, f"{self.path}: {cause}" if self.path else cause)
 
-    def holding(self, value: Value) -> "Node":
+    def with_value(self, value: Value) -> "Node":
         return Node(value, self.file, self.line, self.path)
 
     def entries(self) -> dict[str, "Node"]:
@@ -55,9 +55,9 @@ class Node:
         """The entries of a mapping whose keys are ours, which may be typed in any letter case."""
         folded: dict[str, Node] = {}
         for key, child in self.entries().items():
-            if earlier := folded.get(fold(key)):
+            if earlier := folded.get(normalise(key)):
                 raise child.error(f"duplicate key, first given on line {earlier.line}")
-            folded[fold(key)] = child
+            folded[normalise(key)] = child
         return folded
 
     def items(self) -> list["Node"]:
@@ -68,7 +68,7 @@ class Node:
 
     def at(self, key: str) -> "Node":
         """The child under a key, or an empty node."""
-        return self.keys().get(key) or self.holding(None)
+        return self.keys().get(key) or self.with_value(None)
 
     @property
     def shape(self) -> str:
@@ -76,13 +76,13 @@ class Node:
         return shapes.get(type(self.value), "nothing")
 
 
-def fold(word: str) -> str:
+def normalise(word: str) -> str:
     return word.strip().lower().replace("-", "_")
 
 
-def unknown(what: str, word: str, known: Iterable[str]) -> str:
+def unknown_name(what: str, word: str, known: Iterable[str]) -> str:
     choices = sorted(known)
-    if close := difflib.get_close_matches(fold(word), choices, n=1, cutoff=0.7):
+    if close := difflib.get_close_matches(normalise(word), choices, n=1, cutoff=0.7):
         return f"unknown {what} {word!r}; did you mean {close[0]!r}?"
     return f"unknown {what} {word!r}; choose from {', '.join(choices) or 'none'}"
 
@@ -151,10 +151,12 @@ class _Builder:
         if isinstance(source.value, str):
             if "\0" in source.value:
                 raise node.error("holds a NUL character: inside double quotes, write a backslash twice")
-            return node if source.tag == _NULL else node.holding(source.value)
+            return node if source.tag == _NULL else node.with_value(source.value)
         if source.id == "sequence":  # type: ignore[attr-defined]
-            return node.holding([self.build(item, item.start_mark.line + 1, path, depth + 1) for item in source.value])
-        return node.holding(self._mapping(source, path, depth + 1))
+            return node.with_value(
+                [self.build(item, item.start_mark.line + 1, path, depth + 1) for item in source.value]
+            )
+        return node.with_value(self._mapping(source, path, depth + 1))
 
     def _mapping(self, source: "yaml.Node", path: str, depth: int) -> dict[str, Node]:
         merged: dict[str, Node] = {}

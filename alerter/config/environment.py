@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from alerter.config import places
+from alerter.config import locations
 
 _ASSIGNMENT = re.compile(r"\s*(?:export\s+)?([A-Za-z_]\w*)\s*=\s*(.*?)\s*")
 _ESCAPED = re.compile(r"""\\(["\\`$])""")
@@ -37,10 +37,12 @@ class EnvironmentFiles:
         self._applied: dict[str, str] | None = None
 
     def apply(self) -> None:
-        """At first the caller's own variables win. Later, what has changed in a file does: a new token, say."""
-        variables = read_environment(places.default_environment_file())
-        if config := places.find_config(self._given_config):
-            variables |= read_environment(config.with_name(places.ENVIRONMENT_FILE)) if config.name else {}
+        """The first call overrides no variable. Later calls apply those that have changed in a file,
+        such as a token.
+        """
+        variables = read_environment(locations.default_environment_file())
+        if config := locations.find_config(self._given_config):
+            variables |= read_environment(config.with_name(locations.ENVIRONMENT_FILE)) if config.name else {}
         for name, value in variables.items():
             if name not in os.environ or (self._applied is not None and self._applied.get(name) != value):
                 os.environ[name] = value

@@ -1,7 +1,7 @@
-"""The wiring, and one turn of the loop.
+"""Connects the daemon's parts, and runs one turn of its loop.
 
-One thread owns all of this. Every other thread (the tailer's, Slurm's, the sinks', the scheduler's) only puts a
-report or a piece of work in the inbox.
+One thread owns all of this. Every other thread (the tailer's, Slurm's, the sinks', the scheduler's) only puts a report
+or a callback in the inbox.
 """
 
 import os
@@ -14,25 +14,25 @@ from typing import TypeAlias
 
 from alerter.config.config import Config
 from alerter.daemon import health
-from alerter.daemon.clock import Clock
-from alerter.daemon.health import Health, Problem
-from alerter.daemon.intake import Intake
-from alerter.daemon.jobs import Jobs
+from alerter.daemon.clock import DaemonClock
+from alerter.daemon.driver import MonitorDriver
+from alerter.daemon.health import HealthReporter, Problem
+from alerter.daemon.jobs import JobLinker
+from alerter.daemon.read_problems import ReadProblems
 from alerter.daemon.run import RunTables
-from alerter.daemon.runs import Runs
-from alerter.daemon.troubles import Troubles
+from alerter.daemon.runs import RunRegistry
 from alerter.notify.notifier import Notifier
 from alerter.notify.requests import Accept, Request
 from alerter.sinks.protocol import Sink
-from alerter.slurm.poller import Round
+from alerter.slurm.poller import PollResult
 from alerter.store import Store, requests
 from alerter.tailing import reports
 from alerter.tailing.tailer import Tailer
 
 Work: TypeAlias = Callable[[], object]
-Item: TypeAlias = reports.Report | Round | Work | None
+Item: TypeAlias = reports.Report | PollResult | Work | None
 
-_BATCH_S = 0.05  # the longest that reading keeps a decided alert from its sinks, but for _GATHER_S
+_BATCH_S = 0.05  # the longest that reading may delay the sending of an alert
 _SWEEP_CHUNKS = 8  # so many, each hard on the last, are a sweep ...
 _IN_STEP_S = 0.005
 _GATHER_S = 0.1  # ... which reads 1,000 logs in this time
@@ -41,11 +41,11 @@ _SCANNED = "scanned "
 
 
 class Core:
-    def __init__(self, config: Config, sinks: Mapping[str, Sink], store: Store, clock: Clock) -> None:
+    def __init__(self, config: Config, sinks: Mapping[str, Sink], store: Store, clock: DaemonClock) -> None:
         self.config, self.store, self.clock = config, store, clock
-        self.problems: dict[str, Problem] = {}  # those that are told to the core, rather than found by it
+        self.problems: dict[str, Problem] = {}  # reported by other parts; `_find_problems` adds the rest
         self._inbox: queue.SimpleQueue[Item] = queue.SimpleQueue()
-        self._marks = store.table("daemon", float)
+        self._meta = store.table("daemon", float)
         self._commit_at = 0.0
         self._due = 0.0
         self._chunk_at = 0.0
@@ -55,51 +55,51 @@ class Core:
         logs = dict(tables.logs.items())
         self.notifier = Notifier(store, sinks, config.notify, lambda: self.post(None), config.secrets)
         self.tailer = Tailer(self.post, {path: log.position for path, log in logs.items()}, self._scanned())
-        self.runs = Runs(tables, logs, config, self.tailer, self.notifier, clock)
-        self.intake = Intake(self.runs, self.tailer, clock)
-        self.jobs = Jobs(store, self.runs, self.intake, self.tailer, clock)
-        self.troubles = Troubles(self.tailer, self.intake.excuse_silence)
-        self.health = Health(self.notifier, clock)
+        self.runs = RunRegistry(tables, logs, config, self.tailer, self.notifier, clock)
+        self.driver = MonitorDriver(self.runs, self.tailer, clock)
+        self.jobs = JobLinker(store, self.runs, self.driver, self.tailer, clock)
+        self.read_problems = ReadProblems(self.tailer, self.driver.restart_stall_timers)
+        self.health = HealthReporter(self.notifier, clock)
         self._watch(sinks)
 
     def post(self, item: Item) -> None:
         """From any thread, or a signal handler. None only wakes the loop."""
         self._inbox.put(item)
 
-    def turn(self, longest_wait_s: float) -> None:
+    def turn(self, max_wait_s: float) -> None:
         """Wait for something to do; read and judge; commit; and only then send."""
         with suppress(queue.Empty):
-            item = self._inbox.get(timeout=max(0.0, min(longest_wait_s, self._due - self.clock.now)))
+            item = self._inbox.get(timeout=max(0.0, min(max_wait_s, self._due - self.clock.now)))
             self.clock.advance()
             stop_at = time.monotonic() + _BATCH_S
-            self._take(item)
+            self._handle(item)
             while time.monotonic() < stop_at:
-                self._take(self._inbox.get_nowait())
+                self._handle(self._inbox.get_nowait())
         self.clock.advance()
-        self._due = self.intake.check_due()
+        self._due = self.driver.check_due()
         self.commit()
         if (send_at := self.notifier.deliver(self.clock.now, self.clock.wall)) is not None:
             self._due = min(self._due, send_at)
 
     def commit(self) -> None:
         if self.store.staged and self.clock.now >= self._commit_at:
-            self._marks.put("clock", self.clock.now)
+            self._meta.put("clock", self.clock.now)
             if not self.store.commit():
                 self._commit_at = self.clock.now + _RETRY_COMMIT_S
 
     def reconfigure(self, config: Config, sinks: Mapping[str, Sink]) -> None:
         self.config = config
-        self.intake.faults.clear()
+        self.driver.faults.clear()
         self.notifier.reconfigure(sinks, config.notify, config.secrets)
         self.runs.reconfigure(config)
-        self.intake.look_ahead()
+        self.driver.rescan_deadlines()
         self._watch(sinks)
 
     def take_requests(self, state_dir: Path) -> None:
-        """A request's file goes only once it has been acted on, and doing it twice does no harm."""
+        """A request's file is deleted only after the commit. Handling a request twice is harmless."""
         for file, request in requests.collect(state_dir, Request):
             if isinstance(request, Accept):
-                self.intake.accept(request.incident_id)
+                self.driver.accept(request.incident_id)
             else:
                 self.notifier.handle(request, self.clock.wall)
             self.commit()
@@ -121,12 +121,12 @@ class Core:
         self.jobs.prune()
         self.notifier.prune(self.clock.wall)
 
-    def stop(self, patience_s: float) -> None:
+    def stop(self, timeout_s: float) -> None:
         self.tailer.stop()
         self.runs.stage_all()
         self._commit_at = 0.0
         self.commit()
-        self.notifier.stop(patience_s)
+        self.notifier.stop(timeout_s)
         self.commit()
 
     def _make_way(self, chunk: reports.Chunk) -> None:
@@ -138,34 +138,34 @@ class Core:
         if self._in_step == _SWEEP_CHUNKS:
             time.sleep(_GATHER_S)
 
-    def _take(self, item: Item) -> None:
+    def _handle(self, item: Item) -> None:
         match item:
             case None:
                 pass
             case reports.Chunk():
-                self.intake.chunk(item, self.jobs.place)
+                self.driver.feed(item, self.jobs.choose_run)
                 self.tailer.consumed(item)
                 self._make_way(item)
             case reports.Scanned():
-                self._marks.put(_SCANNED + item.watch, self.clock.wall)
+                self._meta.put(_SCANNED + item.watch, self.clock.wall)
                 self._forget_old_watches()
             case reports.ReadProblem():
-                self.troubles.note(item)
-            case Round():
-                self._hear(item)
+                self.read_problems.note(item)
+            case PollResult():
+                self._handle_slurm(item)
             case _ if callable(item):
                 item()
             case _:
-                self.intake.take(item)
+                self.driver.handle(item)
 
-    def _hear(self, answer: Round) -> None:
+    def _handle_slurm(self, answer: PollResult) -> None:
         self.problems.pop("slurm", None)
         if answer.error:
             self.problems["slurm"] = health.slurm_problem(answer.error)
-        self.jobs.hear(answer.jobs)
+        self.jobs.update(answer.jobs)
 
     def _watch(self, sinks: Mapping[str, Sink]) -> None:
-        """What we write ourselves quotes errors, and must not be read as a log."""
+        """Apply the watches. The daemon's own output quotes errors, so it must not be read as a log."""
         own = [self.config.settings.state_dir, Path("/proc/self/fd/1"), Path("/proc/self/fd/2")]
         own += [file for sink in sinks.values() for file in sink.files()]
         self.tailer.ignore(map(os.path.realpath, own))
@@ -173,17 +173,17 @@ class Core:
         self._forget_old_watches()
 
     def _forget_old_watches(self) -> None:
-        """Until the present ones are scanned, they tell news from history. If one comes back, it starts afresh."""
+        """Removed watches are kept until the current ones are scanned, to tell new logs from history."""
         scanned, present = self._scanned(), {watch.id for watch in self.config.watches if watch.pattern}
         for watch_id in scanned - present if present <= scanned else ():
-            self._marks.delete(_SCANNED + watch_id)
+            self._meta.delete(_SCANNED + watch_id)
 
     def _scanned(self) -> set[str]:
-        return {key.removeprefix(_SCANNED) for key, _ in self._marks.items() if key.startswith(_SCANNED)}
+        return {key.removeprefix(_SCANNED) for key, _ in self._meta.items() if key.startswith(_SCANNED)}
 
     def _find_problems(self) -> Iterator[Problem]:
-        yield from health.reading_problems(self.troubles.current())
+        yield from health.reading_problems(self.read_problems.current())
         yield from health.store_problems(self.store)
         yield from health.sink_problems(self.notifier.health())
-        yield from health.fault_problems({**self.config.plugins.broken, **self.intake.faults})
+        yield from health.fault_problems({**self.config.plugins.broken, **self.driver.faults})
         yield from self.problems.values()

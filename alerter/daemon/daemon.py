@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from alerter.config.config import Config
 from alerter.config.document import ConfigError
 from alerter.daemon import health
-from alerter.daemon.clock import Clock
+from alerter.daemon.clock import DaemonClock
 from alerter.daemon.core import Core, Work
 from alerter.daemon.diagnostics import start_logging
-from alerter.daemon.publisher import Publisher
+from alerter.daemon.publisher import StatusPublisher
 from alerter.daemon.schedule import Schedule
 from alerter.daemon.systemd import Systemd
 from alerter.notify.heartbeat import HeartbeatSettings, ping
@@ -26,12 +26,12 @@ log = logging.getLogger(__name__)
 _TURN_S = 1.0  # requests are picked up this often
 _STATUS_S = 3.0
 _RENEW_LOCK_S = 10.0
-_SAVE_S = 30.0  # the most that recovery has to read again
+_SAVE_S = 30.0  # after a crash, at most this much is read again
 _LAST_SEND_S = 2.0  # a send in flight may take this much of the 5 s in which we stop
 
 
 @dataclass
-class _Chore:
+class _PeriodicTask:
     """Work that must not depend on the wall clock."""
 
     every_s: float
@@ -51,12 +51,12 @@ class Daemon:
             resources.callback(self._lock.release)
             store = Store(self._state_dir)
             resources.callback(store.close)
-            self._core = Core(config, sinks, store, Clock(store.table("daemon", float).get("clock") or 0.0))
+            self._core = Core(config, sinks, store, DaemonClock(store.table("daemon", float).get("clock") or 0.0))
             self._resources = resources.pop_all()
-        self._publisher = Publisher(self._core, self._state_dir)
-        self._poller = poller.Poller(self._core.post, self._core.jobs.known, slurm_every_s)
+        self._publisher = StatusPublisher(self._core, self._state_dir)
+        self._poller = poller.SlurmPoller(self._core.post, self._core.jobs.known, slurm_every_s)
         self._schedule: Schedule | None = None
-        self._chores: list[_Chore] = []
+        self._periodic_tasks: list[_PeriodicTask] = []
         self._stopping = False
 
     def run(self) -> None:
@@ -66,7 +66,7 @@ class Daemon:
         signal.signal(signal.SIGINT, lambda *_: self.stop())
         signal.signal(signal.SIGHUP, lambda *_: core.post(self._reload))
         with self._resources:
-            self._begin()
+            self._apply_config()
             core.post(core.prune)
             try:
                 while not self._stopping:
@@ -85,31 +85,31 @@ class Daemon:
 
     def _turn(self) -> None:
         clock = self._core.clock
-        steps = clock.steps
+        wall_jumps = clock.wall_jumps
         self._core.turn(_TURN_S)
         self._systemd.feed_watchdog(clock.now)
-        if clock.steps != steps:
+        if clock.wall_jumps != wall_jumps:
             self._reschedule()
-        for chore in self._chores:
-            if clock.now >= chore.due:
-                chore.due = clock.now + chore.every_s - _TURN_S / 2
-                chore.work()
+        for task in self._periodic_tasks:
+            if clock.now >= task.due:
+                task.due = clock.now + task.every_s - _TURN_S / 2
+                task.work()
         if self._core.store.staged and not self._core.store.failing:
             self._core.post(None)
 
-    def _begin(self) -> None:
+    def _apply_config(self) -> None:
         """Put the present config into effect."""
         core, config = self._core, self._core.config
         start_logging(self._state_dir, config.secrets)
-        self._chores = [
-            _Chore(_TURN_S, lambda: core.take_requests(self._state_dir)),
-            _Chore(_STATUS_S, core.check_health),
-            _Chore(_STATUS_S, self._publisher.publish),
-            _Chore(_RENEW_LOCK_S, self._lock.renew),
-            _Chore(_SAVE_S, core.runs.stage_all),
+        self._periodic_tasks = [
+            _PeriodicTask(_TURN_S, lambda: core.take_requests(self._state_dir)),
+            _PeriodicTask(_STATUS_S, core.check_health),
+            _PeriodicTask(_STATUS_S, self._publisher.publish),
+            _PeriodicTask(_RENEW_LOCK_S, self._lock.renew),
+            _PeriodicTask(_SAVE_S, core.runs.stage_all),
         ]
         if heartbeat := self._heartbeat:
-            self._chores.append(_Chore(heartbeat.every, lambda: self._beat(heartbeat)))
+            self._periodic_tasks.append(_PeriodicTask(heartbeat.every, lambda: self._send_heartbeat(heartbeat)))
         self._reschedule()
         core.problems.clear()
         if commands.available():
@@ -135,7 +135,7 @@ class Daemon:
             log.warning("a new state_dir takes effect at the next start")
         self._core.reconfigure(config, sinks)
         log.info("reloaded the config")
-        self._begin()
+        self._apply_config()
 
     def _reschedule(self) -> None:
         core = self._core
@@ -150,8 +150,8 @@ class Daemon:
             digest=core.digest,
         )
 
-    def _beat(self, heartbeat: HeartbeatSettings) -> None:
-        """Started by the core, so a core that hangs stops the pings."""
+    def _send_heartbeat(self, heartbeat: HeartbeatSettings) -> None:
+        """Called from the loop, so that the pings stop if the loop hangs."""
 
         def note(error: str | None) -> None:
             self._core.problems.pop("heartbeat", None)

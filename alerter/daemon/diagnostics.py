@@ -14,7 +14,7 @@ from alerter.sinks.text import mask, printable
 
 FILE_NAME = "alerter.log"
 _FILE_BYTES = 1_000_000
-_LINES_HELD = 1000  # for a standard error that takes none; later ones are only in the file
+_MAX_QUEUED_LINES = 1000  # while standard error is blocked; later lines go only to the file
 _FLUSH_S = 0.5
 
 
@@ -28,11 +28,11 @@ class _SafeFormatter(logging.Formatter):
 
 
 class _StandardError(logging.Handler):
-    """Written by its own thread, past Python's buffer: a paused terminal must hold up nothing, not even the exit."""
+    """Writes unbuffered from its own thread, so that a paused terminal blocks neither the loop nor the exit."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._lines: queue.Queue[bytes | threading.Event] = queue.Queue(_LINES_HELD)
+        self._lines: queue.Queue[bytes | threading.Event] = queue.Queue(_MAX_QUEUED_LINES)
         threading.Thread(target=self._write, name="stderr", daemon=True).start()
 
     def emit(self, record: logging.LogRecord) -> None:

@@ -1,4 +1,4 @@
-"""`daemon_health`: the daemon's own troubles, as incidents. Each is open for as long as its problem is listed."""
+"""`daemon_health`: the daemon's own problems as incidents. Each is open for as long as its problem is listed."""
 
 import hashlib
 import logging
@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from alerter import figures
-from alerter.daemon.clock import Clock
+from alerter.daemon.clock import DaemonClock
 from alerter.model import Change, Figure, Incident, Severity
 from alerter.notify.notifier import Notifier
 from alerter.notify.retry import SinkHealth
@@ -19,13 +19,13 @@ from alerter.tailing.reports import ReadProblem
 
 log = logging.getLogger(__name__)
 
-_RELEARN_S = 45  # after a restart, how long a problem may take to show again before it counts as gone
-_CALM_S = 15  # how long a problem must stay away, so that a flapping one makes one incident
+_RESTART_GRACE_S = 45  # after a restart, how long a problem may take to show again before it counts as gone
+_RESOLVE_AFTER_S = 15  # how long a problem must stay away, so that a flapping one makes one incident
 
 
 @dataclass(frozen=True)
 class Problem:
-    subject: str  # the same for as long as it is the same problem
+    subject: str  # identifies the problem while its summary changes
     summary: str
     cost: str
     advice: str
@@ -34,18 +34,18 @@ class Problem:
     after_s: float = 0.0  # how long it must last before anyone is told
 
 
-class Health:
-    def __init__(self, notifier: Notifier, clock: Clock) -> None:
+class HealthReporter:
+    def __init__(self, notifier: Notifier, clock: DaemonClock) -> None:
         self._notifier = notifier
         self._clock = clock
         known = (incident for incident in notifier.open_incidents() if incident.rule == HEALTH_RULE)
         self._open = {str(incident.evidence["subject"]): incident for incident in known}
-        self._closes_at = dict.fromkeys(self._open, clock.now + _RELEARN_S)
+        self._closes_at = dict.fromkeys(self._open, clock.now + _RESTART_GRACE_S)
         self._since: dict[str, float] = {}
 
     @property
     def summaries(self) -> list[str]:
-        """But for those of sinks, which have their own place in the status."""
+        """Of the open incidents, except those about sinks, which the status lists separately."""
         return [incident.summary for incident in self._open.values() if "sink" not in incident.evidence]
 
     def update(self, problems: Iterable[Problem]) -> None:
@@ -54,14 +54,14 @@ class Health:
         self._since = {subject: self._since.get(subject, now) for subject in present}
         for subject, problem in present.items():
             if subject in self._open or now - self._since[subject] >= problem.after_s:
-                self._closes_at[subject] = now + _CALM_S
-                self._raise(problem)
+                self._closes_at[subject] = now + _RESOLVE_AFTER_S
+                self._report(problem)
         for subject in [subject for subject, closes_at in self._closes_at.items() if closes_at < now]:
             del self._closes_at[subject]
             over = replace(self._open.pop(subject), status="resolved", resolution="This is no longer so.")
             self._notifier.record(Change("resolved", over), self._clock.wall)
 
-    def _raise(self, problem: Problem) -> None:
+    def _report(self, problem: Problem) -> None:
         was = self._open.get(problem.subject)
         if was and was.summary == problem.summary:
             return
@@ -79,14 +79,14 @@ class Health:
         self._notifier.record(Change("updated" if was else "opened", incident), self._clock.wall)
 
 
-def reading_problems(troubles: Sequence[ReadProblem]) -> Iterator[Problem]:
-    """One problem for all that hangs and one for all that is refused, however many runs lie there."""
+def reading_problems(read_problems: Sequence[ReadProblem]) -> Iterator[Problem]:
+    """One problem for all hung mounts and one for all unreadable paths, however many runs are affected."""
     cost = "Runs that log there are not being watched."
-    if hung := [trouble for trouble in troubles if trouble.hung]:
+    if hung := [problem for problem in read_problems if problem.hung]:
         advice = "The mount is likely hung: tell the administrators. Reading goes on by itself when it answers."
         yield Problem("hung", _cannot_read(hung), cost, advice)
-    if refused := [trouble for trouble in troubles if not trouble.hung and not trouble.absent]:
-        advice = "Mend it, or leave it out with `exclude:`. `alerter status` lists them all."
+    if refused := [problem for problem in read_problems if not problem.hung and not problem.absent]:
+        advice = "Fix it, or leave it out with `exclude:`. `alerter status` lists them all."
         yield Problem("unreadable", _cannot_read(refused), cost, advice, after_s=60)
 
 
@@ -107,19 +107,19 @@ def sink_problems(sinks: Iterable[SinkHealth]) -> Iterator[Problem]:
             summary = f"alerter cannot deliver to {sink.name}: {sink.failing}"
             advice = f"`alerter test-sink {sink.name}` shows whether it works again."
             cost = "What it has not taken yet is held, and tried again."
-            after_s = 0.0 if sink.lasting else math.inf  # a passing failure only keeps an incident open
+            after_s = 0.0 if sink.lasting else math.inf  # a brief failure opens no incident, but keeps one open
             yield Problem(f"sink {sink.name}", summary, cost, advice, evidence={"sink": sink.name}, after_s=after_s)
 
 
 def fault_problems(faults: Mapping[str, str]) -> Iterator[Problem]:
     for component, error in faults.items():
         cost = "What it would have found is missed; the rest carries on."
-        yield Problem(f"fault {component}", f"{component} failed: {error}", cost, "Mend it, and reload alerter.")
+        yield Problem(f"fault {component}", f"{component} failed: {error}", cost, "Fix it, and reload alerter.")
 
 
 def reload_problem(error: str) -> Problem:
     summary = f"alerter refused its new config: {error}"
-    return Problem("config", summary, "The old config is still in force.", "Mend it, and reload again.")
+    return Problem("config", summary, "The old config is still in force.", "Fix it, and reload again.")
 
 
 def slurm_problem(error: str) -> Problem:
@@ -134,7 +134,7 @@ def heartbeat_problem(error: str) -> Problem:
     return Problem("heartbeat", f"alerter's heartbeat fails: {error}", cost, advice, Severity.INFO)
 
 
-def _cannot_read(troubles: Sequence[ReadProblem]) -> str:
-    first = min(troubles, key=lambda trouble: trouble.subject)
-    others = f" (and {figures.count(len(troubles) - 1, 'other place')})" if troubles[1:] else ""
+def _cannot_read(read_problems: Sequence[ReadProblem]) -> str:
+    first = min(read_problems, key=lambda problem: problem.subject)
+    others = f" (and {figures.count(len(read_problems) - 1, 'other place')})" if read_problems[1:] else ""
     return f"alerter cannot read {first.subject}{others}: {first.reason}"

@@ -1,8 +1,8 @@
-"""Ties Slurm's jobs to runs.
+"""Links Slurm's jobs to runs.
 
-All of a job's logs are one run. A later job of the same name joins that run if it was queued to carry on a job that
-was cut off, or if it carries on the step count. A log that was read before its place was known is read again as part
-of the right run, unless that would tell people something twice.
+All of a job's logs are one run. A later job of the same name joins that run if it was queued to continue an interrupted
+job, or if it continues the step count. A log that was read before its job was known is read again as part of the right
+run, unless that would repeat an alert.
 """
 
 import os.path
@@ -11,151 +11,157 @@ from collections.abc import Sequence
 from fnmatch import fnmatch
 
 from alerter.config.watch import Watch
-from alerter.daemon.clock import Clock
-from alerter.daemon.intake import Intake
-from alerter.daemon.run import Log, Run
-from alerter.daemon.runs import KEEP_S, Runs
-from alerter.daemon.ties import Tie, Ties, carries_on, marks_of
+from alerter.daemon.clock import DaemonClock
+from alerter.daemon.driver import MonitorDriver
+from alerter.daemon.job_links import JobLink, JobLinks, continues_from, log_keys
+from alerter.daemon.run import FileRecord, WatchedRun
+from alerter.daemon.runs import KEEP_S, RunRegistry
 from alerter.model import Severity
 from alerter.monitor.naming import run_name
 from alerter.slurm import commands
 from alerter.slurm.scope import Scope
-from alerter.slurm.tracker import FINAL, Job
+from alerter.slurm.tracker import FINAL_STATES, TrackedJob
 from alerter.store import Store
 from alerter.tailing.tailer import Tailer
 
-_NAMELESS = ("", "wrap", "sbatch", "bash", "sh", "interactive")
+_GENERIC_JOB_NAMES = ("", "wrap", "sbatch", "bash", "sh", "interactive")
 _LINGER_S = 900  # after a job's end: its last writes have reached this node, and a requeue would have shown
 _SKEW_S = 60  # between the controller's clock and the file server's
 
 
-class Jobs:
-    def __init__(self, store: Store, runs: Runs, intake: Intake, tailer: Tailer, clock: Clock) -> None:
-        self._runs, self._intake, self._tailer, self._clock = runs, intake, tailer, clock
+class JobLinker:
+    def __init__(
+        self, store: Store, runs: RunRegistry, driver: MonitorDriver, tailer: Tailer, clock: DaemonClock
+    ) -> None:
+        self._runs, self._driver, self._tailer, self._clock = runs, driver, tailer, clock
         self._me = commands.my_name()
-        self._ties = Ties(store)
+        self._links = JobLinks(store)
         self._followed: set[str] = set()
-        marks = store.table("daemon", float)
-        self._since = marks.get("first_start") or clock.wall  # a job that started before this is history
-        marks.put("first_start", self._since)
+        meta = store.table("daemon", float)
+        self._since = meta.get("first_start") or clock.wall  # a job that started before this is history
+        meta.put("first_start", self._since)
         self._follow()
 
     @property
-    def known(self) -> list[Job]:
-        return [tie.job for tie in self._ties]
+    def known(self) -> list[TrackedJob]:
+        return [link.job for link in self._links]
 
     def scopes(self) -> list[Scope]:
-        """A watch by path needs the user's own jobs, to tie its logs to them."""
+        """A watch by path needs the user's own jobs, to link its logs to them."""
         return [watch.scope or Scope(users=["me"]) for watch in self._runs.config.watches]
 
-    def hear(self, jobs: Sequence[Job]) -> None:
-        """One round's news, oldest job first."""
-        heard = [(tie, job) for job in jobs if (tie := self._note(job))]
-        homes = self._homes() if heard else {}
-        for tie, job in heard:
-            if run := self._run_for(tie, homes.get(job.state.id, [])):
-                self._intake.hear(run, job.state)
-                if job.ended or tie.run != run.key:
-                    self._runs.stage(run)  # with the tie, since the tracker will not say this again
-                tie.run = run.key
-                self._ties.put(tie)
+    def update(self, jobs: Sequence[TrackedJob]) -> None:
+        """Apply the result of one poll, oldest job first."""
+        noted = [(link, job) for job in jobs if (link := self._note(job))]
+        candidates = self._runs_by_job() if noted else {}
+        for link, job in noted:
+            if run := self._run_for(link, candidates.get(job.state.id, [])):
+                self._driver.update_job(run, job.state)
+                if job.ended or link.run != run.key:
+                    self._runs.stage(run)  # in the same commit as the link: the tracker reports an end only once
+                link.run = run.key
+                self._links.put(link)
         self._follow()
 
-    def place(self, path: str, log: Log, watch: Watch) -> Run:
+    def choose_run(self, path: str, log: FileRecord, watch: Watch) -> WatchedRun:
         """The run for a log that is read for the first time."""
-        tie = None if watch.joined_name(path) else self._ties.owner(marks_of(path, log))
-        return (tie and self._runs.get(tie.run)) or self._runs.obtain(*watch.run_of(path), watch)
+        link = None if watch.joined_name(path) else self._links.owner(log_keys(path, log))
+        return (link and self._runs.get(link.run)) or self._runs.get_or_create(*watch.run_of(path), watch)
 
     def prune(self) -> None:
         wall = self._clock.wall
-        self._ties.remove([tie for tie in self._ties if wall - tie.heard_at > (KEEP_S if tie.run else _LINGER_S)])
+        self._links.remove([link for link in self._links if wall - link.heard_at > (KEEP_S if link.run else _LINGER_S)])
 
-    def _note(self, job: Job) -> Tie | None:
-        tie = self._ties.get(job.state.id)
+    def _note(self, job: TrackedJob) -> JobLink | None:
+        link = self._links.get(job.state.id)
         if (
-            tie is None
-            and job.listed.state in FINAL
+            link is None
+            and job.listed.state in FINAL_STATES
             and (job.listed.started or 0) + job.listed.elapsed_s < self._since - 1
         ):
             return None
-        tie = tie or Tie(job, self._clock.wall)
-        tie.job, tie.heard_at = job, self._clock.wall
-        self._ties.put(tie)
-        return tie
+        link = link or JobLink(job, self._clock.wall)
+        link.job, link.heard_at = job, self._clock.wall
+        self._links.put(link)
+        return link
 
     def _follow(self) -> None:
         """Follow the logs that a watch asks Slurm for, from a job's start until a while after its end."""
         wanted = set()
-        for tie in self._ties:
-            lingers = not tie.job.ended or self._clock.wall - tie.heard_at < _LINGER_S
-            if lingers and (watch := self._watch_for(tie.job)):
-                wanted.update(tie.job.details.logs)
-                for path in set(tie.job.details.logs) - self._followed:
-                    self._tailer.follow(path, watch.id, news=tie.started >= self._since - 1)
+        for link in self._links:
+            lingers = not link.job.ended or self._clock.wall - link.heard_at < _LINGER_S
+            if lingers and (watch := self._watch_for(link.job)):
+                wanted.update(link.job.details.logs)
+                for path in set(link.job.details.logs) - self._followed:
+                    self._tailer.follow(path, watch.id, is_new=link.started >= self._since - 1)
         for path in self._followed - wanted:
             self._tailer.unfollow(path)
         self._followed = wanted
 
-    def _watch_for(self, job: Job) -> Watch | None:
+    def _watch_for(self, job: TrackedJob) -> Watch | None:
         for watch in self._runs.config.watches:
-            asks = watch.scope and watch.scope.holds(job.listed.user, job.listed.account, self._me)
+            asks = watch.scope and watch.scope.includes(job.listed.user, job.listed.account, self._me)
             if asks and not _excludes(watch, job):
                 return watch
         return None
 
-    def _homes(self) -> dict[str, list[Run]]:
+    def _runs_by_job(self) -> dict[str, list[WatchedRun]]:
         """For each job, the runs that hold its logs."""
-        homes = defaultdict(list)
+        candidates = defaultdict(list)
         for run in self._runs:
-            owners = (self._ties.owner(marks_of(path, log)) for path, log in run.logs.items())
-            tie = max(filter(None, owners), key=lambda tie: tie.started, default=None)
-            if tie and (run.record.changed_at > tie.started - _SKEW_S or self._watch_for(tie.job)):
-                homes[tie.job.state.id].append(run)
-        return homes
+            owners = (self._links.owner(log_keys(path, log)) for path, log in run.logs.items())
+            link = max(filter(None, owners), key=lambda link: link.started, default=None)
+            if link and (run.record.changed_at > link.started - _SKEW_S or self._watch_for(link.job)):
+                candidates[link.job.state.id].append(run)
+        return candidates
 
-    def _run_for(self, tie: Tie, homes: list[Run]) -> Run | None:
-        if self._ties.is_superseded(tie):
+    def _run_for(self, link: JobLink, candidates: list[WatchedRun]) -> WatchedRun | None:
+        if self._links.is_superseded(link):
             return None
-        homes = [home for home in homes if self._runs.get(home.key) is home]
-        own = self._runs.get(tie.run) or next(iter(homes), None)
+        candidates = [candidate for candidate in candidates if self._runs.get(candidate.key) is candidate]
+        own = self._runs.get(link.run) or next(iter(candidates), None)
         if own and not own.watch.scope:  # a watch by path learns a log's job name only now
-            own.record.excluded = any(fnmatch(tie.job.state.name, glob) for glob in own.watch.settings.exclude)
+            own.record.excluded = any(fnmatch(link.job.state.name, glob) for glob in own.watch.settings.exclude)
         if own and own.watch.settings.run_key:
             return own
-        chain = self._chain_for(tie, own)
+        chain = self._chain_for(link, own)
         if chain and own and not self._merge(own, chain):
             chain = None
-        tie.chained |= chain is not None
-        run = chain or own or self._new_run(tie.job)
-        for home in homes:
-            if run and home is not run and home is not own:
-                self._merge(home, run)
+        link.chained |= chain is not None
+        run = chain or own or self._new_run(link.job)
+        for candidate in candidates:
+            if run and candidate is not run and candidate is not own:
+                self._merge(candidate, run)
         return run
 
-    def _chain_for(self, tie: Tie, own: Run | None) -> Run | None:
-        """The run of the job that this one carries on, if it is not in one yet."""
-        if tie.chained:
+    def _chain_for(self, link: JobLink, own: WatchedRun | None) -> WatchedRun | None:
+        """The run of the job that this one continues, unless this one has already joined a chain."""
+        if link.chained:
             return None
         first_step = own.monitor.view.launch.first_step if own and own.monitor else None
-        for earlier in self._ties.forerunners(tie):
+        for earlier in self._links.predecessors(link):
             run = self._runs.get(earlier.run)
-            if run and run is not own and (earlier.hands_over_to(tie) or carries_on(first_step, run.record.overview)):
+            if (
+                run
+                and run is not own
+                and (earlier.has_successor(link) or continues_from(first_step, run.record.overview))
+            ):
                 return run
         return None
 
-    def _new_run(self, job: Job) -> Run | None:
+    def _new_run(self, job: TrackedJob) -> WatchedRun | None:
         if not (watch := self._watch_for(job)) or not job.details.logs:
             return None
         task = job.state.id.partition("_")[2]
         named = f"{job.state.name}_{task}" if task else job.state.name
-        name = run_name(job.details.logs[0]) if job.state.name in _NAMELESS else named
-        return self._runs.obtain(
+        name = run_name(job.details.logs[0]) if job.state.name in _GENERIC_JOB_NAMES else named
+        return self._runs.get_or_create(
             f"slurm:{job.state.id}", name, self._runs.config.covering(job.details.logs[0]) or watch
         )
 
-    def _merge(self, source: Run, target: Run) -> bool:
-        told = self._runs.news.told(source.key)
-        if any(incident.severity > Severity.INFO for incident in told) or source.record.ended:
+    def _merge(self, source: WatchedRun, target: WatchedRun) -> bool:
+        reported = self._runs.history_filter.reported(source.key)
+        if any(incident.severity > Severity.INFO for incident in reported) or source.record.ended:
             return False
         logs = dict(source.logs)
         self._runs.forget(source, f"Its log is part of {target.record.name}.")
@@ -165,6 +171,6 @@ class Jobs:
         return True
 
 
-def _excludes(watch: Watch, job: Job) -> bool:
+def _excludes(watch: Watch, job: TrackedJob) -> bool:
     names = [job.state.name, *job.details.logs, *map(os.path.basename, job.details.logs)]
     return any(fnmatch(name, glob) for name in names for glob in watch.settings.exclude)

@@ -8,7 +8,7 @@ import msgspec
 
 from alerter.sinks.text import mask, may_need_masking
 
-_SHORTEST_TEXT = 12  # anything shorter is a name of ours, or too short to hold a token
+_MIN_TEXT_LENGTH = 12  # anything shorter is a name of ours, or too short to hold a token
 
 
 def redacted(snapshot: bytes, secrets: Collection[str], names: Collection[str]) -> bytes:
@@ -24,7 +24,7 @@ def redacted(snapshot: bytes, secrets: Collection[str], names: Collection[str]) 
             return {key: clean(item) for key, item in value.items()}
         if kind is list and value and type(value[-1]) is not float:  # not a window of figures, which is long
             return [clean(item) for item in value]
-        if kind is str and len(value) >= _SHORTEST_TEXT and value not in names:
+        if kind is str and len(value) >= _MIN_TEXT_LENGTH and value not in names:
             return mask(value, secrets)
         return clean_bytes(value) if kind is bytes else value
 

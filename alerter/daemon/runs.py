@@ -1,6 +1,6 @@
 """All the runs that the daemon knows, and which log belongs to which.
 
-Only busy runs keep their monitor in memory; the others are shelved in the store until something happens to them.
+Only busy runs keep their monitor in memory. The others are unloaded, and restored from their snapshot when needed.
 """
 
 from collections import Counter
@@ -11,79 +11,81 @@ from msgspec.structs import replace
 
 from alerter.config.config import Config
 from alerter.config.watch import Watch
-from alerter.daemon.clock import Clock
-from alerter.daemon.news import Newsdesk
-from alerter.daemon.run import Log, Run, RunRecord, RunTables
+from alerter.daemon.clock import DaemonClock
+from alerter.daemon.history_filter import HistoryFilter
+from alerter.daemon.run import FileRecord, RunRecord, RunTables, WatchedRun
 from alerter.model import Incident, Related
 from alerter.monitor.monitor import Monitor, SnapshotError
 from alerter.monitor.overview import Overview
-from alerter.notify.ledger import Group
+from alerter.notify.incident_log import RunGroup
 from alerter.notify.notifier import Notifier
 from alerter.sinks.text import mask
 from alerter.tailing.tailer import Tailer
 
 CURRENT_S = 86400  # a run that changed this lately is listed in `status` and the digest, and counts in its group
 KEEP_S = 7 * 86400  # long enough for the next job of a chain to get through the queue
-FRESH_S = 600  # a log written this lately when first met counts as live, even before it is seen to grow
-_SHELVE_AFTER_S = 120.0
+FRESH_S = 600  # a log written this recently when first found counts as live, even before it is seen to grow
+_UNLOAD_AFTER_S = 120.0
 _REFRESHED_AT_ONCE = 200
 
 
-class Runs:
+class RunRegistry:
     def __init__(
         self,
         tables: RunTables,
-        logs: Mapping[str, Log],
+        logs: Mapping[str, FileRecord],
         config: Config,
         tailer: Tailer,
         notifier: Notifier,
-        clock: Clock,
+        clock: DaemonClock,
     ) -> None:
         self.tables = tables
         self.config = config
-        self.news = Newsdesk(notifier, clock, self._group_of)
-        self.rewinding: Counter[str] = Counter()  # logs whose chunks are stale until the tailer has gone back
+        self.history_filter = HistoryFilter(notifier, clock, self._group_of)
+        self.rewinding: Counter[str] = Counter()  # logs whose chunks are discarded until the tailer has rewound
         self._tailer = tailer
         self._clock = clock
-        self._by_key = {key: Run(key, config.fallback, replace(record)) for key, record in tables.records.items()}
-        self._by_path: dict[str, Run] = {}
-        self._dirty: set[Run] = set()  # changed since it was staged
-        self._stale: dict[Run, None] = {}  # changed since its overview was taken, in that order
+        self._by_key = {
+            key: WatchedRun(key, config.fallback, replace(record)) for key, record in tables.records.items()
+        }
+        self._by_path: dict[str, WatchedRun] = {}
+        self._dirty: set[WatchedRun] = set()  # changed since it was staged
+        self._stale: dict[WatchedRun, None] = {}  # changed since its overview was taken, in that order
         for path, log in logs.items():
             if run := self._by_key.get(log.run or ""):
                 run.logs[path] = log
                 self._by_path[path] = run
                 tailer.set_ended(path, run.record.ended)
-        for key in self.news.run_keys:
+        for key in self.history_filter.run_keys:
             if key not in self._by_key:
-                self.news.withdraw(key, "Its run is no longer known.")
+                self.history_filter.close_all(key, "Its run is no longer known.")
         self.reconfigure(config)
 
-    def __iter__(self) -> Iterator[Run]:
+    def __iter__(self) -> Iterator[WatchedRun]:
         return iter(list(self._by_key.values()))
 
-    def get(self, key: str | None) -> Run | None:
+    def get(self, key: str | None) -> WatchedRun | None:
         return self._by_key.get(key or "")
 
-    def of(self, path: str) -> Run | None:
+    def for_path(self, path: str) -> WatchedRun | None:
         return self._by_path.get(path)
 
-    def obtain(self, key: str, name: str, watch: Watch) -> Run:
+    def get_or_create(self, key: str, name: str, watch: Watch) -> WatchedRun:
         if key not in self._by_key:
-            run = self._by_key[key] = Run(key, watch, RunRecord(name=name, watch=watch.id, changed_at=0.0))
+            run = self._by_key[key] = WatchedRun(key, watch, RunRecord(name=name, watch=watch.id, changed_at=0.0))
             run.monitor = Monitor(key, name, watch.policy)
             self.touch(run)
         return self._by_key[key]
 
-    def attach(self, run: Run, path: str, log: Log) -> None:
-        """Give a run a log. Its monitor has seen none of it, so what was read before is read again, as history."""
+    def attach(self, run: WatchedRun, path: str, log: FileRecord) -> None:
+        """Add a log to a run. What was read of it before is read again as history, for this run's monitor."""
         monitor = self.monitor(run)
         run.logs[path] = log
         self._by_path[path] = run
         self._rewind(run, monitor, path)
         run.logs[path] = replace(run.logs[path], run=run.key, was_read=True)
 
-    def monitor(self, run: Run) -> Monitor:
+    def monitor(self, run: WatchedRun) -> Monitor:
         """A snapshot is only a cache: without one, the run's logs are quietly read again."""
         if run.monitor is None:
             try:
@@ -95,25 +97,25 @@ class Runs:
         self.touch(run)
         return run.monitor
 
-    def touch(self, run: Run) -> None:
+    def touch(self, run: WatchedRun) -> None:
         run.used_at = self._clock.now
         self._dirty.add(run)
         self._stale[run] = None
 
-    def stage(self, run: Run) -> None:
-        self.news.restate(self._take_overview(run))
+    def stage(self, run: WatchedRun) -> None:
+        self.history_filter.refresh(self._take_overview(run))
         self.tables.stage(run, self.config.secrets)
         self._dirty.discard(run)
 
-    def shelve(self, run: Run) -> None:
+    def unload(self, run: WatchedRun) -> None:
         if run in self._dirty:
             self.stage(run)
         run.monitor = None
 
     def stage_all(self) -> None:
         for run in self:
-            if run.monitor and self._clock.now - run.used_at > _SHELVE_AFTER_S:
-                self.shelve(run)
+            if run.monitor and self._clock.now - run.used_at > _UNLOAD_AFTER_S:
+                self.unload(run)
             elif run in self._dirty:
                 self.stage(run)
 
@@ -128,21 +130,21 @@ class Runs:
         return shown
 
     def refresh(self) -> bool:
-        """Take the overviews that are most out of date: all in three calls. True if there were any."""
+        """Update the most outdated overviews, so that three calls cover all runs. True if there were any."""
         batch = list(islice(self._stale, max(_REFRESHED_AT_ONCE, len(self._by_key) // 3 + 1)))
         for run in batch:
             del self._stale[run]
             self._take_overview(run)
         return bool(batch)
 
-    def detach(self, run: Run, path: str) -> Log:
+    def detach(self, run: WatchedRun, path: str) -> FileRecord:
         del self._by_path[path]
         run.awaited.discard(path)
         return run.logs.pop(path)
 
-    def forget(self, run: Run, reason: str) -> None:
+    def forget(self, run: WatchedRun, reason: str) -> None:
         """Its logs keep their positions, so one that grows again is not taken for new."""
-        self.news.withdraw(run.key, reason)
+        self.history_filter.close_all(run.key, reason)
         for path in list(run.logs):
             self.tables.logs.put(path, replace(self.detach(run, path), run=None))
         self.tables.forget(run.key)
@@ -158,7 +160,7 @@ class Runs:
             covering = next(filter(None, map(config.covering, run.logs)), None)
             watch = covering or config.watch_by_id(run.record.watch)
             if watch and not (run.logs and not covering and all(map(watch.excludes, run.logs))):
-                self.shelve(run)
+                self.unload(run)
                 run.watch, run.record.watch = watch, watch.id
                 if run.record.due is not None or run.record.incidents or run.record.live:
                     run.record.due = self._clock.now
@@ -174,18 +176,18 @@ class Runs:
             if log.run is None and log.history_at < since and not self.config.watch_by_id(log.watch):
                 self.tables.logs.delete(path)
 
-    def _take_overview(self, run: Run) -> list[Incident]:
-        """Gives the open incidents that people know of, as they now stand."""
+    def _take_overview(self, run: WatchedRun) -> list[Incident]:
+        """Update the run's overview. Returns the current state of its open, reported incidents."""
         if run.monitor is None:
             return []
-        told = {incident.id for incident in self.news.told(run.key)}
-        incidents = [each for each in run.monitor.open_incidents() if each.id in told] if told else []
+        reported = {incident.id for incident in self.history_filter.reported(run.key)}
+        incidents = [each for each in run.monitor.open_incidents() if each.id in reported] if reported else []
         secrets = self.config.secrets
         run.record.incidents = [Related(i.id, i.rule, i.severity, mask(i.summary, secrets)) for i in incidents]
         run.record.overview = replace(run.monitor.overview(), incidents=[each.id for each in incidents])
         return incidents
 
-    def _rewind(self, run: Run, monitor: Monitor, path: str) -> None:
+    def _rewind(self, run: WatchedRun, monitor: Monitor, path: str) -> None:
         log = run.logs[path]
         if log.position.generation:
             monitor.begin_file(path, log.position.generation, self._clock.now)
@@ -195,12 +197,12 @@ class Runs:
             self.rewinding[path] += 1
             self._tailer.reread(path, position)
 
-    def _group_of(self, run: Run) -> Group | None:
+    def _group_of(self, run: WatchedRun) -> RunGroup | None:
         if name := run.watch.settings.group:
             since = self._clock.wall - CURRENT_S
             members = (r for r in self._by_key.values() if r.watch.settings.group == name)
-            return Group(f"group:{name}", name, sum(r is run or r.record.changed_at > since for r in members))
+            return RunGroup(f"group:{name}", name, sum(r is run or r.record.changed_at > since for r in members))
         job = run.monitor.view.job if run.monitor else None
         if job and job.array and (job.array_size or 0) > 1:
-            return Group(f"array:{job.array}", job.name or job.array, job.array_size or 0)
+            return RunGroup(f"array:{job.array}", job.name or job.array, job.array_size or 0)
         return None

@@ -18,7 +18,7 @@ _PRUNE_S = 3600
 
 
 class Schedule:
-    """APScheduler follows the wall clock: after that has been set, stop this one and make another."""
+    """APScheduler follows the wall clock: after that clock has jumped, stop this schedule and make another."""
 
     def __init__(
         self,

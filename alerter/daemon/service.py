@@ -1,4 +1,4 @@
-"""Installing and steering the systemd service, for a user with no root or for an administrator."""
+"""Installing and controlling the systemd service, for a user with no root or for an administrator."""
 
 import os
 import socket
@@ -6,16 +6,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-from alerter.config import places
+from alerter.config import locations
 from alerter.config.config import Config
 from alerter.config.environment import with_variables
 from alerter.daemon import unit
 from alerter.slurm.commands import my_name
-from alerter.store.folder import write_whole
+from alerter.store.folder import write_atomically
 
 SYSTEM_CONFIG = Path("/etc/alerter/config.yaml")
 
-# A unit inherits nothing from the shell: not its modules, nor its way out to Slack.
+# A unit inherits nothing from the shell, such as loaded modules or the proxy.
 _CARRIED_OVER = (
     *("PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "SLURM_CONF", "SLURM_CONF_SERVER", "SSL_CERT_FILE", "SSL_CERT_DIR"),
     *("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy", "TZ"),
@@ -31,13 +31,13 @@ class Service:
     def __init__(self, *, system: bool) -> None:
         self.system = system
         self.scope = "--system" if system else "--user"
-        folder = Path("/etc/systemd/system") if system else places.config_home() / "systemd" / "user"
+        folder = Path("/etc/systemd/system") if system else locations.config_home() / "systemd" / "user"
         self.unit_file = folder / unit.NAME
 
     def environment_file(self, config: Config) -> Path:
         if self.system:
-            return (config.file or SYSTEM_CONFIG).absolute().with_name(places.ENVIRONMENT_FILE)
-        return places.default_environment_file()
+            return (config.file or SYSTEM_CONFIG).absolute().with_name(locations.ENVIRONMENT_FILE)
+        return locations.default_environment_file()
 
     def unit_text(self, config: Config, run_as: str) -> str:
         # -P: a folder named `alerter` in the unit's working directory, such as a clone, must not be imported.
@@ -63,7 +63,7 @@ class Service:
             for folder in (environment_file.parent, self.unit_file.parent):
                 folder.mkdir(parents=True, exist_ok=True)
             old = environment_file.read_text(encoding="utf-8") if environment_file.exists() else ""
-            write_whole(environment_file, os.fsencode(with_variables(old, self.variables(config))))
+            write_atomically(environment_file, os.fsencode(with_variables(old, self.variables(config))))
             self.unit_file.write_text(self.unit_text(config, run_as), encoding="utf-8")
         except OSError as error:
             raise ServiceError(f"cannot write {error.filename}: {error.strerror}") from None

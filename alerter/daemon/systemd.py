@@ -7,7 +7,7 @@ from contextlib import suppress
 
 class Systemd:
     def __init__(self) -> None:
-        # Taken out of the environment, so that no child speaks for us.
+        # Removed from the environment, so that no child process can notify systemd.
         address = os.environ.pop("NOTIFY_SOCKET", "")
         self._address = "\0" + address[1:] if address.startswith("@") else address
         microseconds = os.environ.pop("WATCHDOG_USEC", "")
@@ -20,7 +20,7 @@ class Systemd:
                 channel.sendto(message.encode(), socket.MSG_DONTWAIT, self._address)
 
     def feed_watchdog(self, now: float) -> None:
-        """Only the core calls this, so a core that has stopped turning is restarted."""
+        """Only the loop calls this, so systemd restarts a daemon whose loop has hung."""
         if self._feed_every_s and now - self._fed_at >= self._feed_every_s:
             self._fed_at = now
             self.notify("WATCHDOG=1")

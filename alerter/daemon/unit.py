@@ -28,7 +28,7 @@ Environment=PYTHONUNBUFFERED=1 PYTHONFAULTHANDLER=1
 WatchdogSec=60
 Restart=on-failure
 RestartSec=5
-# A bad config, which restarting cannot mend.
+# A bad config, which restarting cannot fix.
 RestartPreventExitStatus=78
 TimeoutStopSec=15
 LimitCORE=0

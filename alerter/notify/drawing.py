@@ -29,7 +29,7 @@ _SUMMARY_COLUMNS = 52
 _ROUND = (1, 2, 5, 10)  # ticks fall on multiples of these
 
 _INK, _FAINT, _GRID, _NORMAL, _SAVE = "#1f2933", "#616e7c", "#e4e7eb", "#2f9e6e", "#2563eb"
-_TROUBLE = {Severity.INFO: "#7c3aed", Severity.WARNING: "#d9730d", Severity.CRITICAL: "#d62839"}
+_SEVERITY_COLOURS = {Severity.INFO: "#7c3aed", Severity.WARNING: "#d9730d", Severity.CRITICAL: "#d62839"}
 _STYLE: dict[Any, object] = {
     "text.parse_math": False,  # a run's name may hold dollar signs
     "font.size": 9,
@@ -54,8 +54,8 @@ def chart(incident: Incident, plot: Plot) -> Figure:
     figure.text(0.025, 0.895, summary, va="top")
 
     values = [value if drawable(value) else math.nan for value in plot.values]
-    _draw_curve(axes, plot, values, _TROUBLE[incident.severity])
-    _draw_landmarks(axes, plot, _TROUBLE[incident.severity])
+    _draw_curve(axes, plot, values, _SEVERITY_COLOURS[incident.severity])
+    _draw_landmarks(axes, plot, _SEVERITY_COLOURS[incident.severity])
     _draw_scales(axes, plot)
     if axes.get_legend_handles_labels()[0]:
         figure.legend(loc="lower center", ncols=4, frameon=False, handlelength=1.1, columnspacing=1.1, borderpad=0)
@@ -63,9 +63,9 @@ def chart(incident: Incident, plot: Plot) -> Figure:
 
 
 def _draw_curve(axes: Axes, plot: Plot, values: list[float], colour: str) -> None:
-    calm = sum(plot.onset is None or step < plot.onset for step in plot.steps)
-    joint = max(calm - 1, 0)
-    axes.plot(plot.steps[:calm], values[:calm], color=_INK, linewidth=1.2)
+    before_onset = sum(plot.onset is None or step < plot.onset for step in plot.steps)
+    joint = max(before_onset - 1, 0)
+    axes.plot(plot.steps[:before_onset], values[:before_onset], color=_INK, linewidth=1.2)
     axes.plot(plot.steps[joint:], values[joint:], color=colour, linewidth=1.5)
     axes.plot(plot.steps[-1:], values[-1:], "o", color=colour, markersize=4)
     if lost := [step for step, value in zip(plot.steps, values, strict=True) if math.isnan(value)]:

@@ -1,14 +1,14 @@
-"""The way of an incident to its sinks.
+"""Takes an incident's changes to its sinks.
 
-    record     mask it, and enter it in the ledger                           masking, ledger
+    record     mask it, and store it in the incident log                     masking, incident_log
     _offer     for each sink: route, silence or absorb it; else queue it     routing, silences, outbox
                (the daemon commits: from here on, no crash can lose it)
-    deliver    for each sink: take the last result, or back off              lane, retry
+    deliver    for each sink: collect the last result, or back off           sender, retry
                commit
-               draft what it needs next, and send that on its own thread     for_people, for_machines, drafts
+               draft its next message, and send that on its own thread       people_queue, machine_queue, drafts
 
-Delivery is at least once. A result is committed before its lane's next send starts, so only a send in flight can
-be repeated. One thread, the core's, uses a Notifier, and waits for a sink only in `wait` and `stop`.
+Delivery is at least once. A result is committed before that sink's next send starts, so only a send in flight can be
+repeated. Only the core's thread uses a Notifier, and it waits for a sink only in `wait` and `stop`.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -21,20 +21,20 @@ from msgspec.structs import replace
 from alerter.model import Change, Incident
 from alerter.monitor.overview import Overview
 from alerter.notify import wording
-from alerter.notify.for_machines import MachineMailbox
-from alerter.notify.for_people import PeopleMailbox
-from alerter.notify.illustrator import Illustrator
-from alerter.notify.lane import Lane
-from alerter.notify.ledger import ROUTER_REASONS, Entry, Group, Ledger, Outcome, Reason
-from alerter.notify.mailbox import Mailbox
+from alerter.notify.chart_sender import ChartSender
+from alerter.notify.conversations import Conversations
+from alerter.notify.incident_log import ROUTER_REASONS, Delivery, IncidentLog, IncidentRecord, RunGroup, WithheldReason
+from alerter.notify.machine_queue import MachineQueue
 from alerter.notify.masking import masked
 from alerter.notify.outbox import Outbox
+from alerter.notify.people_queue import PeopleQueue
 from alerter.notify.requests import Ack, AddSilence, RemoveSilence
 from alerter.notify.retry import SinkHealth
 from alerter.notify.routing import Router
+from alerter.notify.sender import SinkSender
 from alerter.notify.settings import NotifySettings
 from alerter.notify.silences import Silences
-from alerter.notify.threads import Threads
+from alerter.notify.sink_queue import SinkQueue
 from alerter.sinks.protocol import Sink
 from alerter.store import Store
 
@@ -50,49 +50,49 @@ class Notifier:
     ) -> None:
         self._store = store
         self._wake = wake
-        self._ledger = Ledger(store)
+        self._incident_log = IncidentLog(store)
         self._silences = Silences(store)
-        self._illustrator = Illustrator()
-        self._lanes: dict[str, Lane] = {}
+        self._chart_sender = ChartSender()
+        self._senders: dict[str, SinkSender] = {}
         self._now = self._wall = 0.0  # as of the last `deliver`
-        for name in (Outbox.stored_sinks(store) | Threads.stored_sinks(store)) - sinks.keys():
-            self._discard(name, Outbox(store, name), Threads(store, name))
+        for name in (Outbox.stored_sinks(store) | Conversations.stored_sinks(store)) - sinks.keys():
+            self._discard(name, Outbox(store, name), Conversations(store, name))
         self.reconfigure(sinks, settings, secrets)
 
     def reconfigure(self, sinks: Mapping[str, Sink], settings: NotifySettings, secrets: Collection[str]) -> None:
-        """A sink that keeps its name keeps its outbox and its threads."""
+        """A sink that keeps its name keeps its outbox and its conversations."""
         self._settings = settings
         self._secrets = secrets
-        self._router = Router(settings, sinks, self._ledger, self._silences)
+        self._router = Router(settings, sinks, self._incident_log, self._silences)
         self._needs_review = True
-        for name in self._lanes.keys() - sinks.keys():
-            lane = self._lanes.pop(name)
-            lane.close()
-            self._discard(name, lane.mailbox.outbox, lane.mailbox.threads)
+        for name in self._senders.keys() - sinks.keys():
+            sender = self._senders.pop(name)
+            sender.close()
+            self._discard(name, sender.queue.outbox, sender.queue.conversations)
         for name, sink in sinks.items():
-            self._open_lane(name, sink)
+            self._configure_sender(name, sink)
 
-    def record(self, change: Change, wall: float, *, group: Group | None = None) -> None:
-        """Stage the incident and its letters. Nothing is sent before `deliver`."""
+    def record(self, change: Change, wall: float, *, group: RunGroup | None = None) -> None:
+        """Stage the incident and its outbox entries. Nothing is sent before `deliver`."""
         incident = masked(change.incident, self._secrets)
         incident = replace(incident, status="resolved" if change.kind == "resolved" else "open")
-        entry = self._ledger.enter(incident, group, wall)
-        if not entry:
+        record = self._incident_log.add_change(incident, group, wall)
+        if not record:
             return
-        for mailbox in self._mailboxes():
-            self._offer(entry, mailbox, wall)
-        self._review(filter(None, (self._ledger.get_open(related.id) for related in incident.absorbed)), wall)
+        for queue in self._queues():
+            self._offer(record, queue, wall)
+        self._review(filter(None, (self._incident_log.get_open(related.id) for related in incident.absorbed)), wall)
 
-    def restate(self, incident: Incident) -> None:
+    def refresh(self, incident: Incident) -> None:
         """Keep an open incident's figures up to date for `history` and reminders. Nobody is told."""
-        self._ledger.restate(masked(incident, self._secrets))
+        self._incident_log.refresh(masked(incident, self._secrets))
 
     def archive(self, incident: Incident, wall: float, reason: str) -> None:
         """Enter an incident in the history, and tell nobody."""
-        self._ledger.archive(masked(incident, self._secrets), reason, wall)
+        self._incident_log.archive(masked(incident, self._secrets), reason, wall)
 
     def open_incidents(self) -> list[Incident]:
-        return [entry.incident for entry in self._ledger.open_entries()]
+        return [record.incident for record in self._incident_log.open_entries()]
 
     def handle(self, request: Ack | AddSilence | RemoveSilence, wall: float) -> None:
         match request:
@@ -102,102 +102,104 @@ class Notifier:
                 self._silences.add(request.silence)
             case RemoveSilence():
                 self._silences.remove(request.silence_id)
-        self._review(self._ledger.open_entries(), wall)
+        self._review(self._incident_log.open_entries(), wall)
 
     def digest(self, runs: Sequence[Overview], wall: float) -> None:
         """A day without runs has no digest."""
         chosen = self._settings.digest.to if self._settings.digest else []
-        for mailbox in self._mailboxes():
-            if runs and isinstance(mailbox, PeopleMailbox) and (mailbox.name in chosen or not chosen):
-                mailbox.post_digest(wording.digest(runs))
+        for queue in self._queues():
+            if runs and isinstance(queue, PeopleQueue) and (queue.name in chosen or not chosen):
+                queue.enqueue_digest(wording.digest(runs))
 
     def remind(self, wall: float) -> None:
-        """Queue what time alone has made due."""
+        """Queue the reminders that are due, and the incidents whose silence has ended."""
         if self._silences.expire(wall) or self._needs_review:
             self._needs_review = False
-            self._review(self._ledger.open_entries(), wall)
-        for mailbox in self._mailboxes():
-            mailbox.post_owed_resolutions(wall)
-            for entry in mailbox.due_reminders(wall):
-                if not self._router.withholds(entry, mailbox.name):
-                    mailbox.post(entry, wall, reminder=True)
+            self._review(self._incident_log.open_entries(), wall)
+        for queue in self._queues():
+            queue.enqueue_missing_resolutions(wall)
+            for record in queue.due_reminders(wall):
+                if not self._router.reason_to_withhold(record, queue.name):
+                    queue.enqueue(record, wall, reminder=True)
 
     def deliver(self, now: float, wall: float) -> float | None:
         """Take the sinks' results and start the sends that are due. Returns when it next needs a call."""
         self._now, self._wall = now, wall
-        if self._land() and not self._store.failing:  # on a full disk, trying again is left to the daemon
+        if self._collect_results() and not self._store.failing:  # on a full disk, trying again is left to the daemon
             self._store.commit()
-        due = [lane.launch(now, wall) for lane in self._lanes.values()]
+        due = [sender.start_send(now, wall) for sender in self._senders.values()]
         return min((moment for moment in due if moment is not None), default=None)
 
     def health(self) -> list[SinkHealth]:
-        return [lane.health(self._now) for lane in self._lanes.values()]
+        return [sender.health(self._now) for sender in self._senders.values()]
 
     def prune(self, wall: float) -> None:
-        self._ledger.prune(wall)
+        self._incident_log.prune(wall)
 
     def wait(self, timeout: float) -> bool:
         """Wait for the sends in flight. False if there are none."""
-        results = [lane.flight.result for lane in self._lanes.values() if lane.flight]
+        results = [sender.pending.result for sender in self._senders.values() if sender.pending]
         wait(results, timeout)
         return bool(results)
 
     def stop(self, timeout: float) -> None:
         """Stage the results that come in time. Any other send will be repeated after the restart."""
         self.wait(timeout)
-        self._land()
-        for lane in self._lanes.values():
-            lane.close()
-        self._illustrator.close()
+        self._collect_results()
+        for sender in self._senders.values():
+            sender.close()
+        self._chart_sender.close()
 
-    def _offer(self, entry: Entry, mailbox: Mailbox, wall: float, *, reminder: bool = False) -> None:
-        """Queue the incident for this sink, or note why not. A resolution goes to just those that follow it."""
-        if not entry.is_open:
-            if mailbox.follows(entry):
-                mailbox.post(entry, wall)
+    def _offer(self, record: IncidentRecord, queue: SinkQueue, wall: float, *, reminder: bool = False) -> None:
+        """Queue the incident for this sink, or record why not. A resolution goes only to sinks that got
+        the incident.
+        """
+        if not record.is_open:
+            if queue.is_following(record):
+                queue.enqueue(record, wall)
             return
-        reason = self._router.withholds(entry, mailbox.name)
-        self._ledger.note(entry.incident.id, mailbox.name, reason)
+        reason = self._router.reason_to_withhold(record, queue.name)
+        self._incident_log.note(record.incident.id, queue.name, reason)
         if not reason:
-            mailbox.post(entry, wall, reminder=reminder)
-        elif reason in (Reason.SILENCED, Reason.ABSORBED):
-            mailbox.outbox.withdraw(entry.incident.id)
+            queue.enqueue(record, wall, reminder=reminder)
+        elif reason in (WithheldReason.SILENCED, WithheldReason.ABSORBED):
+            queue.outbox.withdraw(record.incident.id)
 
-    def _review(self, entries: Iterable[Entry], wall: float) -> None:
-        """Offer again those on which the router has changed its mind, so that what it held back is now sent."""
-        for entry, mailbox in product(entries, self._mailboxes()):
-            before = entry.outcomes.get(mailbox.name, Outcome()).withheld
-            if reason := self._router.withholds(entry, mailbox.name):
+    def _review(self, records: Iterable[IncidentRecord], wall: float) -> None:
+        """Offer again the incidents whose routing has changed, so that those no longer withheld are sent."""
+        for record, queue in product(records, self._queues()):
+            before = record.deliveries.get(queue.name, Delivery()).withheld
+            if reason := self._router.reason_to_withhold(record, queue.name):
                 if reason is not before:
-                    self._offer(entry, mailbox, wall)
-            elif before in ROUTER_REASONS or not mailbox.follows(entry):
-                self._offer(entry, mailbox, wall, reminder=before is Reason.SILENCED and entry.needs_attention)
+                    self._offer(record, queue, wall)
+            elif before in ROUTER_REASONS or not queue.is_following(record):
+                self._offer(record, queue, wall, reminder=before is WithheldReason.SILENCED and record.needs_attention)
 
     def _acknowledge(self, ack: Ack, wall: float) -> None:
-        for entry, mailbox in product(self._ledger.acknowledge(ack.incident_id, ack.by), self._mailboxes()):
-            if mailbox.sink.for_people and mailbox.follows(entry):
-                self._offer(entry, mailbox, wall)
+        for record, queue in product(self._incident_log.acknowledge(ack.incident_id, ack.by), self._queues()):
+            if queue.sink.for_people and queue.is_following(record):
+                self._offer(record, queue, wall)
 
-    def _mailboxes(self) -> list[Mailbox]:
-        return [lane.mailbox for lane in self._lanes.values()]
+    def _queues(self) -> list[SinkQueue]:
+        return [sender.queue for sender in self._senders.values()]
 
-    def _land(self) -> bool:
-        landed = [lane.land(self._now, self._wall) for lane in self._lanes.values()]
-        return any(landed)
+    def _collect_results(self) -> bool:
+        collected = [sender.collect_result(self._now, self._wall) for sender in self._senders.values()]
+        return any(collected)
 
-    def _open_lane(self, name: str, sink: Sink) -> None:
-        mailbox = partial(
-            PeopleMailbox if sink.for_people else MachineMailbox, name, sink, self._settings, self._ledger
+    def _configure_sender(self, name: str, sink: Sink) -> None:
+        queue = partial(
+            PeopleQueue if sink.for_people else MachineQueue, name, sink, self._settings, self._incident_log
         )
-        if lane := self._lanes.get(name):
-            lane.reopen(mailbox(lane.mailbox.outbox, lane.mailbox.threads), self._secrets)
+        if sender := self._senders.get(name):
+            sender.reconfigure(queue(sender.queue.outbox, sender.queue.conversations), self._secrets)
         else:
-            stored = mailbox(Outbox(self._store, name), Threads(self._store, name))
-            self._lanes[name] = Lane(stored, self._secrets, self._illustrator, self._wake)
+            stored = queue(Outbox(self._store, name), Conversations(self._store, name))
+            self._senders[name] = SinkSender(stored, self._secrets, self._chart_sender, self._wake)
 
-    def _discard(self, sink: str, outbox: Outbox, threads: Threads) -> None:
-        for letter in outbox:
-            self._ledger.note(letter.incident.id, sink, Reason.SINK_REMOVED)
+    def _discard(self, sink: str, outbox: Outbox, conversations: Conversations) -> None:
+        for entry in outbox:
+            self._incident_log.note(entry.incident.id, sink, WithheldReason.SINK_REMOVED)
         outbox.remove(list(outbox))
-        for thread in list(threads):
-            threads.close(thread.subject)
+        for conversation in list(conversations):
+            conversations.close(conversation.subject)

@@ -1,6 +1,6 @@
-"""What waits for one sink, oldest first. It is stored, so it outlives a restart, and bounded.
+"""The stored queue of one sink, oldest first.
 
-A letter leaves only when it has been delivered, superseded by a later one of its incident, or given up by name.
+An entry leaves only when it is delivered, superseded by a later one for its incident, or dropped for a recorded reason.
 """
 
 from collections.abc import Iterable, Iterator
@@ -8,24 +8,24 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 
 from alerter.model import Incident
-from alerter.notify.ledger import Group
+from alerter.notify.incident_log import RunGroup
 from alerter.store import Store
 
 _TABLE = "outbox"
-MOST_LETTERS = 5000  # for each sink: 1,000 runs can open and resolve two incidents each while it is down
+MAX_ENTRIES = 5000  # for each sink: 1,000 runs can open and resolve two incidents each while it is down
 
 
-class Letter(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """An incident as it stood at one change. What that is to the sink depends on what it has heard by then."""
+class OutboxEntry(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """An incident as it stood at one change. The message that it becomes depends on what the sink has by then."""
 
     sink: str
-    number: int  # orders the letters of one sink
-    subject: str  # letters on one subject make one conversation
+    number: int  # orders the entries of one sink
+    subject: str  # entries with the same subject belong to one conversation
     incident: Incident
     time: float
     opened_at: float
     waiting_since: float  # earlier than `time` if it superseded another
-    group: Group | None = None
+    group: RunGroup | None = None
     acknowledged: bool = False
     reminder: bool = False
 
@@ -40,53 +40,53 @@ class Letter(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 class Outbox:
     def __init__(self, store: Store, sink: str) -> None:
-        self._table = store.table(_TABLE, Letter)
-        self._letters: dict[int, Letter] = {}
-        self._by_incident: dict[str, dict[int, Letter]] = {}
+        self._table = store.table(_TABLE, OutboxEntry)
+        self._entries: dict[int, OutboxEntry] = {}
+        self._by_incident: dict[str, dict[int, OutboxEntry]] = {}
         self.next_number = 0
-        stored = (letter for letter in self._table.values() if letter.sink == sink)
-        for letter in sorted(stored, key=lambda letter: letter.number):
-            self._index(letter)
+        stored = (entry for entry in self._table.values() if entry.sink == sink)
+        for entry in sorted(stored, key=lambda entry: entry.number):
+            self._index(entry)
 
     @staticmethod
     def stored_sinks(store: Store) -> set[str]:
-        return {letter.sink for letter in store.table(_TABLE, Letter).values()}
+        return {entry.sink for entry in store.table(_TABLE, OutboxEntry).values()}
 
     def __len__(self) -> int:
-        return len(self._letters)
+        return len(self._entries)
 
-    def __iter__(self) -> Iterator[Letter]:
-        return iter(self._letters.values())
+    def __iter__(self) -> Iterator[OutboxEntry]:
+        return iter(self._entries.values())
 
     def __contains__(self, incident_id: str) -> bool:
         return incident_id in self._by_incident
 
     @property
     def is_full(self) -> bool:
-        return len(self._letters) >= MOST_LETTERS
+        return len(self._entries) >= MAX_ENTRIES
 
-    def about(self, incident_id: str) -> list[Letter]:
+    def about(self, incident_id: str) -> list[OutboxEntry]:
         return list(self._by_incident.get(incident_id, {}).values())
 
-    def add(self, letter: Letter) -> None:
-        self._index(letter)
-        self._table.put(letter.key, letter)
+    def add(self, entry: OutboxEntry) -> None:
+        self._index(entry)
+        self._table.put(entry.key, entry)
 
-    def remove(self, letters: Iterable[Letter]) -> None:
-        """Those that have already left are passed over."""
-        for letter in letters:
-            if not self._letters.pop(letter.number, None):
+    def remove(self, entries: Iterable[OutboxEntry]) -> None:
+        """Entries that were already removed are ignored."""
+        for entry in entries:
+            if not self._entries.pop(entry.number, None):
                 continue
-            self._table.delete(letter.key)
-            siblings = self._by_incident[letter.incident.id]
-            del siblings[letter.number]
+            self._table.delete(entry.key)
+            siblings = self._by_incident[entry.incident.id]
+            del siblings[entry.number]
             if not siblings:
-                del self._by_incident[letter.incident.id]
+                del self._by_incident[entry.incident.id]
 
     def withdraw(self, incident_id: str) -> None:
         self.remove(self.about(incident_id))
 
-    def _index(self, letter: Letter) -> None:
-        self._letters[letter.number] = letter
-        self._by_incident.setdefault(letter.incident.id, {})[letter.number] = letter
-        self.next_number = letter.number + 1
+    def _index(self, entry: OutboxEntry) -> None:
+        self._entries[entry.number] = entry
+        self._by_incident.setdefault(entry.incident.id, {})[entry.number] = entry
+        self.next_number = entry.number + 1

@@ -12,7 +12,7 @@ from functools import lru_cache, partial
 from alerter.notify.worker import Worker
 from alerter.tailing.globs import Glob
 
-_PATIENCE_S = 1.0  # resolving asks the file system, and a hung mount must not hang a reload
+_TIMEOUT_S = 1.0  # resolving asks the file system, and a hung mount must not hang a reload
 
 
 class PathGlobs:
@@ -21,7 +21,7 @@ class PathGlobs:
         worker = Worker("route-paths")
         resolved = {pattern: worker.submit(partial(os.path.realpath, path)) for pattern, path in spelled.items()}
         worker.close()
-        wait(resolved.values(), _PATIENCE_S)
+        wait(resolved.values(), _TIMEOUT_S)
         self._globs = {pattern: _compile(path) for pattern, path in spelled.items()}
         for pattern, answer in resolved.items():
             if answer.done() and not answer.exception():

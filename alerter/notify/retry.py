@@ -1,4 +1,4 @@
-"""The one place that decides when a sink is next tried, and when its trouble is worth telling. Times are monotonic."""
+"""Decides when a failing sink is next tried, and when its failure is reported. Times are monotonic."""
 
 import math
 import random
@@ -8,32 +8,32 @@ from msgspec import Struct
 from alerter.sinks.protocol import MessageRefusedError, SendError, SinkRefusedError
 
 FIRST_DELAY_S = 1.0
-LONGEST_DELAY_S = 30.0  # also the longest that an alert waits once its sink is back
+MAX_DELAY_S = 30.0  # also the longest that an alert waits once its sink is back
 HOLD_S = 60.0  # between tries of a sink that refuses, since inviting the bot to its channel needs no reload
-LONGEST_RETRY_AFTER_S = 3600.0  # a server's wish, within reason
-LASTING_S = 120.0  # a shorter failure is the network's weather
-REMEMBER_LOSS_S = 3600.0  # so that a sink that chokes on one message in ten is reported once, and not each time
+MAX_RETRY_AFTER_S = 3600.0  # a longer Retry-After is capped at this
+LASTING_S = 120.0  # shorter failures are common, and are not reported
+REMEMBER_LOSS_S = 3600.0  # so that a sink that refuses one message in ten is reported once, not each time
 
 
 class SinkHealth(Struct, frozen=True):
     name: str
     queued: int
     failing: str | None
-    lasting: bool  # people should be told
+    lasting: bool  # it has lasted long enough, or is serious enough, to be reported
 
 
-class Retry:
-    """A sink's record of failure.
+class RetryState:
+    """One sink's recent failures.
 
-    An exception that is no SendError is a plugin's fault, and may lie with the message or with the sink. So that
-    message goes last, and is given up only if it raises again after another has got through.
+    An exception that is not a SendError is a bug in a plugin, caused either by the message or by the sink's state. So
+    that message goes last, and is given up only if it raises again after another message has got through.
     """
 
     def __init__(self) -> None:
         self.not_before = -math.inf
         self.suspects: set[str] = set()  # the subjects that raised since the last success
-        self._second_chances: set[str] = set()
-        self._ceiling_s = FIRST_DELAY_S
+        self._raised_before: set[str] = set()
+        self._backoff_s = FIRST_DELAY_S
         self._failing: str | None = None
         self._failing_since = math.inf
         self._lasting = False
@@ -42,21 +42,21 @@ class Retry:
         self._lost_at = -math.inf
 
     def succeeded(self, subjects: set[str]) -> None:
-        self._second_chances = (self._second_chances | self.suspects) - subjects
+        self._raised_before = (self._raised_before | self.suspects) - subjects
         self.suspects = set()
-        self._ceiling_s = FIRST_DELAY_S
+        self._backoff_s = FIRST_DELAY_S
         self._failing, self._failing_since, self._lasting = None, math.inf, False
         self._is_held = False
 
     def release(self) -> None:
-        """Someone may have mended what a held sink waits for. A server's `Retry-After` still stands."""
+        """Retry a refusing sink now, since the cause may have been fixed. A server's `Retry-After` still applies."""
         if self._is_held:
             self.not_before = -math.inf
 
     def failed(self, error: BaseException, reason: str, subjects: set[str], now: float) -> bool:
         """True if the message is to be tried again."""
         raised = not isinstance(error, SendError)
-        is_poison = raised and (not subjects or subjects & self._second_chances)  # a digest gets only one chance
+        is_poison = raised and (not subjects or subjects & self._raised_before)  # a digest gets only one chance
         if is_poison or isinstance(error, MessageRefusedError):
             self._lost, self._lost_at = f"a message was given up: {reason}", now
             self.succeeded(subjects)
@@ -70,7 +70,7 @@ class Retry:
         self._lasting |= needs_a_person or self.not_before - self._failing_since >= LASTING_S
         return True
 
-    def trouble(self, now: float) -> tuple[str | None, bool]:
+    def problem(self, now: float) -> tuple[str | None, bool]:
         """What is wrong, and whether it is lasting."""
         lost = self._lost if now - self._lost_at < REMEMBER_LOSS_S else None
         return self._failing or lost, self._lasting or bool(lost)
@@ -78,7 +78,8 @@ class Retry:
     def _delay_s(self, error: BaseException) -> float:
         if isinstance(error, SinkRefusedError):
             return HOLD_S
-        backoff_s = random.uniform(self._ceiling_s / 2, self._ceiling_s)  # daemons that failed together part ways
-        self._ceiling_s = min(2 * self._ceiling_s, LONGEST_DELAY_S)
+        # jitter, so that daemons that failed together do not retry together
+        backoff_s = random.uniform(self._backoff_s / 2, self._backoff_s)
+        self._backoff_s = min(2 * self._backoff_s, MAX_DELAY_S)
         asked_s = error.retry_after if isinstance(error, SendError) else None
-        return max(backoff_s, min(asked_s or 0.0, LONGEST_RETRY_AFTER_S))
+        return max(backoff_s, min(asked_s or 0.0, MAX_RETRY_AFTER_S))

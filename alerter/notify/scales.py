@@ -5,7 +5,7 @@ from typing import NamedTuple
 from alerter.model import Plot
 
 _WIDE_RANGE = 50  # beyond this ratio of largest to smallest, a linear axis would flatten the normal level
-_LEAST_SPAN = 0.06  # of the level: a frozen loss should look flat, not have its last digit magnified
+_MIN_SPAN = 0.06  # of the level: a frozen loss should look flat, not have its last digit magnified
 _MARGIN = 0.12  # of the range, above and below: room for the marks of saves and NaN
 _LARGEST = 1e100  # arithmetic on axes overflows near the limits of a float, and beyond this is as good as infinite
 
@@ -32,7 +32,7 @@ def value_range(plot: Plot) -> ValueRange | None:
     if is_wide:
         margin = (high / low) ** _MARGIN
         return ValueRange(low / margin, high * margin, logarithmic=True)
-    least = _LEAST_SPAN * max(abs(low), abs(high))
+    least = _MIN_SPAN * max(abs(low), abs(high))
     margin = max(_MARGIN * (high - low), (least - (high - low)) / 2)
     margin = margin if margin > 1 / _LARGEST else 1.0
     return ValueRange(low - margin, high + margin, logarithmic=False)

@@ -1,4 +1,4 @@
-"""Silences: a person's word that, for a while, people need not hear of certain incidents. Machines still do."""
+"""Silences keep matching incidents from the sinks that people read, for a while. Machines still get them."""
 
 import os
 from fnmatch import fnmatchcase
@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from msgspec import Struct
 
 from alerter.model import Incident, Severity
-from alerter.notify.ledger import Entry
+from alerter.notify.incident_log import IncidentRecord
 from alerter.notify.paths import names_file
 from alerter.store import Store
 
@@ -29,14 +29,14 @@ class Silence(Struct, frozen=True, kw_only=True):
     def has_ended(self, wall: float) -> bool:
         return self.until is not None and self.until <= wall
 
-    def covers(self, entry: Entry) -> bool:
-        incident = entry.incident
+    def covers(self, record: IncidentRecord) -> bool:
+        incident = record.incident
         if incident.severity > self.up_to or self.rule not in (None, incident.rule):
             return False
         if self.run_key:
             return self.run_key == incident.run_key
         if self.run:
-            names = incident.run, incident.file, entry.group.name if entry.group else None
+            names = incident.run, incident.file, record.group.name if record.group else None
             if any(name == self.run or fnmatchcase(name, self.run) for name in names if name):
                 return True
             return any(names_file(glob, file) for glob in (self.run, self.path) if glob for file in _files(incident))
@@ -52,7 +52,7 @@ def _files(incident: Incident) -> list[str]:
 
 
 class Silences:
-    """Those in force. Each stays so until `expire` or `remove` ends it."""
+    """The active silences. Each applies until `expire` or `remove` ends it."""
 
     def __init__(self, store: Store) -> None:
         self._table = store.table(TABLE, Silence)
@@ -73,5 +73,5 @@ class Silences:
             self.remove(silence_id)
         return bool(ended)
 
-    def covering(self, entry: Entry) -> list[Silence]:
-        return [silence for silence in self._by_id.values() if silence.covers(entry)]
+    def covering(self, record: IncidentRecord) -> list[Silence]:
+        return [silence for silence in self._by_id.values() if silence.covers(record)]

@@ -8,13 +8,13 @@ from collections.abc import Iterable, Sequence
 from alerter import figures
 from alerter.model import Incident, Severity
 from alerter.monitor.overview import Overview
-from alerter.notify.ledger import Group
+from alerter.notify.incident_log import RunGroup
 from alerter.sinks.protocol import Bulletin
-from alerter.sinks.wording import ended, fate, subject
+from alerter.sinks.wording import ended, status_word, subject
 
-MOST_SENTENCES = 12  # past a phone's screenful, runs are only named
-MOST_NAMES = 100  # so many still fit in one Slack message
-_MOST_HEADLINES = 3
+MAX_SENTENCES = 12  # past a phone's screenful, runs are only named
+MAX_NAMES = 100  # so many still fit in one Slack message
+_MAX_HEADLINES = 3
 _NAMES_WIDTH = 200  # characters in a line of names
 
 _WHAT_RUNS_DID = {
@@ -36,14 +36,14 @@ _WHAT_RUNS_DID = {
 }
 
 
-def group_title(group: Group, incidents: Sequence[Incident]) -> str:
+def group_title(group: RunGroup, incidents: Sequence[Incident]) -> str:
     """14 of 60 runs of lr-sweep diverged."""
     runs = figures.count(max(group.size, len(incidents)), "run")
     return f"{len(incidents):,} of {runs} of {group.name} {_what_runs_did(incidents[0].rule)}"
 
 
-def group_commands(group: Group, still_open: Sequence[Incident]) -> list[str]:
-    """The line that says what would quiet the group, if it needs one. The most severe incident comes first."""
+def group_commands(group: RunGroup, still_open: Sequence[Incident]) -> list[str]:
+    """The line with the commands to quiet the group, if it needs one. `still_open` has the most severe first."""
     if not still_open or (worst := still_open[0]).severity is Severity.INFO:
         return []
     ack = f"alerter ack {worst.id}  or  " if worst.severity is Severity.CRITICAL else ""
@@ -53,7 +53,7 @@ def group_commands(group: Group, still_open: Sequence[Incident]) -> list[str]:
 def summary_title(incidents: Sequence[Incident]) -> str:
     """198 runs crashed (nccl), sft-7b stalled."""
     kinds = _by_kind(incidents)
-    return ", ".join(map(_headline, kinds[:_MOST_HEADLINES])) + (", and more" if kinds[_MOST_HEADLINES:] else "")
+    return ", ".join(map(_headline, kinds[:_MAX_HEADLINES])) + (", and more" if kinds[_MAX_HEADLINES:] else "")
 
 
 def by_urgency(incidents: Iterable[Incident]) -> list[Incident]:
@@ -71,14 +71,14 @@ def digest(runs: Sequence[Overview]) -> Bulletin:
 
 def listing(incidents: Sequence[Incident]) -> list[str]:
     """A sentence for each of a few. Of many, one sentence for each kind, and the names of the rest."""
-    if len(incidents) <= MOST_SENTENCES:
+    if len(incidents) <= MAX_SENTENCES:
         return [_sentence(incident) for incident in incidents]
     lines = []
     for first, *others in _by_kind(incidents):
         lines.append(_sentence(first))
         if others:
-            names = ", ".join(_name(incident) for incident in others[:MOST_NAMES]) + (
-                ", …" if others[MOST_NAMES:] else ""
+            names = ", ".join(_name(incident) for incident in others[:MAX_NAMES]) + (
+                ", …" if others[MAX_NAMES:] else ""
             )
             rest = f"{len(others):,} more {_outcome(first)}: {names}"
             lines += textwrap.wrap(rest, _NAMES_WIDTH, break_long_words=False, break_on_hyphens=False)
@@ -112,7 +112,7 @@ def _sentence(incident: Incident) -> str:
 def _ending(incident: Incident) -> str:
     if incident.status == "open" or incident.rule == "run_finished":
         return ""
-    return "run ended" if ended(incident) else fate(incident)
+    return "run ended" if ended(incident) else status_word(incident)
 
 
 def _name(incident: Incident) -> str:

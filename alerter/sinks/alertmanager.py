@@ -62,23 +62,23 @@ class AlertmanagerSink(Sink):
         alerts = [{"labels": labels, **common, **ends}]
         if notification.receipt and notification.receipt != labels:
             alerts.append({"labels": notification.receipt, **common, "endsAt": timestamp(now)})
-        self._tell_peers(alerts)
+        self._send_to_peers(alerts)
         return labels
 
-    def _tell_peers(self, alerts: list[dict[str, Any]]) -> None:
+    def _send_to_peers(self, alerts: list[dict[str, Any]]) -> None:
         body = json.dumps(alerts).encode()
-        # A dead peer is tried once for each round of repeats, lest its timeout be paid for every alert.
+        # A dead peer is tried once for each round of repeats, so that not every alert waits for its timeout.
         lately = time.monotonic() - _REPEAT_S
-        resting = [url for url in self.settings.url if self._failed_at.get(url, lately) > lately]
+        recently_failed = [url for url in self.settings.url if self._failed_at.get(url, lately) > lately]
         errors = []
-        for peers in ([url for url in self.settings.url if url not in resting], resting):
-            outcomes = [self._tell_peer(url, body) for url in peers]
+        for peers in ([url for url in self.settings.url if url not in recently_failed], recently_failed):
+            outcomes = [self._send_to_peer(url, body) for url in peers]
             if None in outcomes:
                 return
             errors += [error for error in outcomes if error]
         raise http.joined(errors)
 
-    def _tell_peer(self, url: str, body: bytes) -> SendError | None:
+    def _send_to_peer(self, url: str, body: bytes) -> SendError | None:
         endpoint = url.strip().rstrip("/").removesuffix(_PATH) + _PATH
         try:
             http.post_json(endpoint, body, self.settings.headers, _TIMEOUT_S)

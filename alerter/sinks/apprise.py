@@ -16,11 +16,11 @@ from alerter.model import Severity
 from alerter.settings import Secret
 from alerter.sinks import http, wording
 from alerter.sinks.protocol import Bulletin, Notification, SendError, Sink
-from alerter.sinks.text import clip, defuse
+from alerter.sinks.text import break_mentions_and_links, clip
 
 _TIMEOUT_S = 30
 _TITLE_LENGTH = 200  # characters; most services take 250
-_BULLETIN_ROOM = 1800  # characters; Discord takes 2,000
+_BULLETIN_LENGTH = 1800  # characters; Discord takes 2,000
 _TYPES = {Severity.INFO: "info", Severity.WARNING: "warning", Severity.CRITICAL: "failure"}
 _RESOLVED_TYPE = "success"
 _HTTP_STATUS = re.compile(r"error=([345]\d\d)\b")  # how Apprise's services log a refusal
@@ -48,24 +48,24 @@ class AppriseSink(Sink):
         return f"{', '.join(destination.name for destination in self._destinations)}, through Apprise"
 
     def wants(self, message: Notification | Bulletin) -> bool:
-        return wording.is_news(message)
+        return wording.deserves_new_message(message)
 
     def send(self, notification: Notification) -> None:
         incident = notification.incident
         kind = _TYPES[incident.severity] if incident.status == "open" else _RESOLVED_TYPE
-        self._notify(wording.headline(notification), [wording.trouble(incident), *wording.body(incident)], kind)
+        self._notify(wording.headline(notification), [wording.problem_text(incident), *wording.body(incident)], kind)
 
     def send_bulletin(self, bulletin: Bulletin) -> None:
         kind = _RESOLVED_TYPE if bulletin.event == "resolved" else _TYPES[bulletin.severity]
         headline = wording.bulletin_headline(bulletin)
-        lines = wording.bulletin_lines(bulletin, _BULLETIN_ROOM) or [headline]
+        lines = wording.bulletin_lines(bulletin, _BULLETIN_LENGTH) or [headline]
         if incident := wording.lone_incident(bulletin):
             lines += wording.body(incident)
         self._notify(headline, lines, kind)
 
     def _notify(self, title: str, lines: Iterable[str], kind: str) -> None:
-        title, body = defuse(clip(title, _TITLE_LENGTH)), defuse("\n".join(lines))
-        errors = [error for destination in self._destinations if (error := destination.tell(title, body, kind))]
+        title, body = break_mentions_and_links(clip(title, _TITLE_LENGTH)), break_mentions_and_links("\n".join(lines))
+        errors = [error for destination in self._destinations if (error := destination.send(title, body, kind))]
         if len(errors) == len(self._destinations):
             raise http.joined(errors)
         for error in errors:
@@ -86,7 +86,7 @@ class _Destination:
         self.name = str(service.service_name)
         self._apprise = apprise.Apprise(service)
 
-    def tell(self, title: str, body: str, kind: str) -> SendError | None:
+    def send(self, title: str, body: str, kind: str) -> SendError | None:
         with self._apprise.notify(body, title, kind, body_format="text", timeout=_TIMEOUT_S) as result:
             if result:
                 return None

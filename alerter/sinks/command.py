@@ -1,7 +1,7 @@
 """Runs a program for every change, with the JSON on its standard input.
 
-No shell is involved, and nothing from a log ever becomes an argument. A program that outstays its timeout, or the
-daemon, is killed with all that it started.
+No shell is involved, and nothing from a log ever becomes an argument. At the timeout, or when the daemon stops, the
+program is killed together with its children.
 """
 
 import os
@@ -21,7 +21,7 @@ from alerter.sinks.protocol import MessageRefusedError, Notification, SendError,
 from alerter.sinks.text import printable, tidy
 
 _TAIL_BYTES = 4096  # of standard error, which is searched for a last line
-_COMPLAINT_LENGTH = 200
+_ERROR_LINE_LENGTH = 200
 
 
 class CommandSink(Sink):
@@ -90,7 +90,7 @@ class CommandSink(Sink):
         return process.returncode
 
     def _kill(self) -> None:
-        """What a program that has ended left in the background is its own business."""
+        """Background processes of a program that has exited are left running."""
         if (process := self._running) and process.returncode is None:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -121,10 +121,11 @@ def _environment(notification: Notification) -> dict[str, str]:
         "RUN": incident.run or "",
         "JOB_ID": incident.job.id if incident.job else "",
     }
-    inherited = {name: value for name, value in os.environ.items() if name != "NOTIFY_SOCKET"}  # ours alone to use
+    # only the daemon may notify systemd
+    inherited = {name: value for name, value in os.environ.items() if name != "NOTIFY_SOCKET"}
     return inherited | {f"ALERTER_{name}": printable(value) for name, value in fields.items()}
 
 
 def _last_line(errors: IO[bytes]) -> str:
     errors.seek(max(errors.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
-    return tidy(errors.read(_TAIL_BYTES).decode(errors="replace").strip().rpartition("\n")[2], _COMPLAINT_LENGTH)
+    return tidy(errors.read(_TAIL_BYTES).decode(errors="replace").strip().rpartition("\n")[2], _ERROR_LINE_LENGTH)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _STYLES = {Severity.INFO: "bold blue", Severity.WARNING: "bold yellow", Severity.CRITICAL: "bold red"}
 _RESOLVED_STYLE = "bold green"
 _MARGIN = 11  # columns for an indent and the longest label
-_BULLETIN_ROOM = 8000  # characters: about two screens
+_BULLETIN_LENGTH = 8000  # characters: about two screens
 
 
 class _Card:
@@ -47,7 +47,7 @@ class _Card:
 def render(incident: Incident) -> "RenderableType":
     """The whole incident, under the highest severity that it reached."""
     how_bad = incident.severity.value.capitalize() + (
-        f", {wording.fate(incident)}" if incident.status == "resolved" else ""
+        f", {wording.status_word(incident)}" if incident.status == "resolved" else ""
     )
     first_line = f"{wording.mark(incident)} {how_bad} · {wording.subject(incident)}: {wording.summary(incident)}"
     return _Card(first_line, _STYLES[incident.severity], [*wording.details(incident), _rule_row(incident)])
@@ -58,7 +58,7 @@ def _rule_row(incident: Incident) -> tuple[str, str]:
 
 
 def _rows(notification: Notification) -> list[tuple[str, str]]:
-    """The whole story when it is new or worse; otherwise only what the reader has not seen."""
+    """All the details for an opening or an escalation; otherwise only those that may have changed."""
     incident = notification.incident
     quiet = [("Quiet", "  or  ".join(offers))] if (offers := wording.commands(incident)) else []
     if notification.event == "opened" or notification.escalated:
@@ -80,7 +80,7 @@ class ConsoleSink(Sink):
 
     def wants(self, message: Notification | Bulletin) -> bool:
         """A group's whole list is not printed again for every small change."""
-        return isinstance(message, Notification) or wording.is_news(message)
+        return isinstance(message, Notification) or wording.deserves_new_message(message)
 
     def send(self, notification: Notification) -> None:
         incident = notification.incident
@@ -89,7 +89,7 @@ class ConsoleSink(Sink):
 
     def send_bulletin(self, bulletin: Bulletin) -> None:
         style = _RESOLVED_STYLE if bulletin.event == "resolved" else _STYLES[bulletin.severity]
-        rows = [("•", line) for line in wording.bulletin_lines(bulletin, _BULLETIN_ROOM)]
+        rows = [("•", line) for line in wording.bulletin_lines(bulletin, _BULLETIN_LENGTH)]
         if bulletin.event == "opened" and (incident := wording.lone_incident(bulletin)):
             rows += wording.details(incident)
         _show(_Card(wording.bulletin_headline(bulletin), style, rows))
@@ -106,7 +106,7 @@ def _show(card: _Card) -> None:
 
 
 def _write(data: bytes) -> None:
-    """Past Python's buffer, which is flushed at exit: there a full pipe would hang us, and a broken one fail us."""
+    """Write unbuffered: Python flushes its buffer at exit, where a full pipe would hang and a broken one fail."""
     try:
         descriptor = sys.stdout.fileno()
     except io.UnsupportedOperation:  # a stream in memory has been put in its place

@@ -14,14 +14,14 @@ from urllib.parse import unquote, urlsplit
 
 from alerter.sinks.protocol import MessageRefusedError, SendError, SinkRefusedError
 
-_LONGEST_WAIT_S = 3600.0  # a Retry-After beyond this is more likely a mistake than a wish
+_MAX_RETRY_AFTER_S = 3600.0  # a longer Retry-After is probably a mistake
 _WORTH_RETRYING = (408, 409, 423, 425, 429)
-_FAULTS_OF_THE_MESSAGE = (400, 413, 422)
+_BAD_MESSAGE = (400, 413, 422)
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
 def check_url(key: str, url: str) -> None:
-    """Refuse with the config what urllib would refuse later, in words that quote the URL."""
+    """Reject a bad URL when the config is read. urllib's own error would come later, and quote the URL."""
     try:
         parts = urlsplit(url)
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -70,7 +70,7 @@ def refusal(host: str, status: int, headers: Mapping[str, str]) -> SendError:
     reason = f"{host} answered {status} {_PHRASES.get(status, '')}".rstrip()
     if status >= 500 or status in _WORTH_RETRYING:
         return SendError(reason, retry_after=retry_after(headers))
-    if status in _FAULTS_OF_THE_MESSAGE:
+    if status in _BAD_MESSAGE:
         return MessageRefusedError(reason)
     if status < 400:
         return SinkRefusedError(f"{reason}: give the URL that it redirects to")
@@ -96,7 +96,7 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
             seconds = parsedate_to_datetime(value).timestamp() - time.time()
         except ValueError:
             return None
-    return min(max(seconds, 0.0), _LONGEST_WAIT_S) if math.isfinite(seconds) else None
+    return min(max(seconds, 0.0), _MAX_RETRY_AFTER_S) if math.isfinite(seconds) else None
 
 
 def joined(errors: list[SendError]) -> SendError:

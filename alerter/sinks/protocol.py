@@ -18,11 +18,11 @@ Receipt: TypeAlias = dict[str, str]
 class Notification(Struct, frozen=True, kw_only=True):
     """One change of an incident, on its way to one sink."""
 
-    event: ChangeKind  # the first that a sink hears of an incident is always `opened`
+    event: ChangeKind  # a sink's first message about an incident is always `opened`
     incident: Incident
     time: float  # when it changed, in seconds since the epoch
     opened_at: float
-    escalated: bool = False  # more severe than this sink last heard
+    escalated: bool = False  # more severe than in the last message to this sink
     reminder: bool = False  # nothing changed: it is still open
     acknowledged: bool = False
     receipt: Receipt = {}
@@ -53,7 +53,7 @@ class SendError(Exception):
 
 
 class SinkRefusedError(SendError):
-    """Nothing will arrive until a person mends something, such as a revoked token. Messages are held."""
+    """Nothing will arrive until a person fixes something, such as a revoked token. Messages are held."""
 
 
 class MessageRefusedError(SendError):

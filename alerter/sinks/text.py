@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 MASK = "[masked]"
-_SHORTEST_SECRET = 6  # characters; masking anything shorter would blank out ordinary words and numbers
+_MIN_SECRET_LENGTH = 6  # characters; masking anything shorter would blank out ordinary words and numbers
 
 _TOKEN = re.compile(
     r"""(?<![A-Za-z0-9])(?:
@@ -33,8 +33,8 @@ _LABELLED = (
     ),
 )
 
-# Whatever those match holds one of these, in some case.
-_CLUES = (
+# Every match of the patterns above contains one of these, ignoring case.
+_SECRET_HINTS = (
     *("hf_", "xox", "xapp-", "sk-", "akia", "asia", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-"),
     *("aiza", "wandb_v1_", "://", "hooks.slack", "bearer ", "authorization", "sig=", "signature=", "passw", "secret"),
     *("token=", "token ", "token:", "token'", 'token"', "_key", "-key", "apikey", "accesskey"),
@@ -46,15 +46,15 @@ _LINE_BREAK = re.compile(r"[\t-\r\x85\u2028\u2029]+")
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 _JOINER = "\u2060"  # invisible, and enough to keep a chat service from seeing a mention or an address
-_INSIDE_LIVE_TEXT = re.compile(
+_INSIDE_MENTION_OR_LINK = re.compile(
     r"(?<=@)(?=[\w&!])|(?<=<)(?=[!@#]|mailto:|tel:)|(?<=:)(?=//)|(?<=\bwww)(?=\.)|(?<=\])(?=\()", re.IGNORECASE
 )
 
 
 def may_need_masking(text: str, secrets: Collection[str] = ()) -> bool:
-    """Many times quicker than `mask`, on a long text that holds nothing."""
+    """A quick test: if it is False, `mask` would change nothing."""
     lowered = text.lower()
-    return any(clue in lowered for clue in _CLUES) or any(secret in text for secret in secrets)
+    return any(hint in lowered for hint in _SECRET_HINTS) or any(secret in text for secret in secrets)
 
 
 def mask(text: str, secrets: Collection[str] = ()) -> str:
@@ -62,7 +62,7 @@ def mask(text: str, secrets: Collection[str] = ()) -> str:
     if not may_need_masking(text, secrets):
         return text
     for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
+        if len(secret) >= _MIN_SECRET_LENGTH:
             text = text.replace(secret, MASK)
     text = _TOKEN.sub(MASK, text)
     for pattern in _LABELLED:
@@ -71,13 +71,13 @@ def mask(text: str, secrets: Collection[str] = ()) -> str:
 
 
 def printable(text: str) -> str:
-    """One line with nothing in it that a terminal would obey."""
+    """The text as one line, with no escape sequences or control codes."""
     return _UNPRINTABLE.sub("", _LINE_BREAK.sub(" ", _ESCAPE_SEQUENCE.sub("", text)))
 
 
-def defuse(text: str) -> str:
-    """Looks the same, but pings nobody and makes no link in a chat service."""
-    return _INSIDE_LIVE_TEXT.sub(_JOINER, text)
+def break_mentions_and_links(text: str) -> str:
+    """Insert invisible characters so that a chat service sees no mention and no link in the text."""
+    return _INSIDE_MENTION_OR_LINK.sub(_JOINER, text)
 
 
 def clip(text: str, limit: int) -> str:

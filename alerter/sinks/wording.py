@@ -18,14 +18,14 @@ _NAME_LENGTH = 80
 _SENTENCE_LENGTH = 500
 _LINE_LENGTH = 300
 _BULLETIN_LINE_LENGTH = 1000
-_MOST_QUOTES = 8
-_MOST_RELATED = 4
+_MAX_QUOTES = 8
+_MAX_RELATED = 4
 _SPARK_WIDTH = 24
 
 _MARKS = {Severity.INFO: "🔵", Severity.WARNING: "🟠", Severity.CRITICAL: "🔴"}
 _RESOLVED_MARK = "✅"
-_CLOSED_MARK = "⚫"  # over, without a recovery
-_CLOSINGS = {"accepted": "Accepted", "rule_off": "Closed (rule off)"}  # by the evidence `closed`
+_CLOSED_MARK = "⚫"  # closed without a recovery
+_CLOSURE_LABELS = {"accepted": "Accepted", "rule_off": "Closed (rule off)"}  # by the evidence `closed`
 
 # What Slurm calls a job that was given no name, and names that would fit any job.
 _GENERIC_JOB = re.compile(
@@ -39,17 +39,17 @@ _ACCEPTABLE = ("throughput_dip", "periodic_stall", "loss_divergence", "checkpoin
 
 
 def ended(incident: Incident) -> bool:
-    """It closed because its run was over, which is no recovery."""
+    """True if it closed because its run ended, rather than because it recovered."""
     return incident.status == "resolved" and bool(incident.evidence.get("ended"))
 
 
 def recovered(incident: Incident) -> bool:
-    """The trouble itself is over, and not just its run or our watching of it."""
+    """True if the problem itself is over, rather than its run or the watching of it."""
     return incident.status == "resolved" and not ended(incident) and not incident.evidence.get("closed")
 
 
-def is_news(message: Notification | Bulletin) -> bool:
-    """Whether it deserves a new message where the first cannot be edited."""
+def deserves_new_message(message: Notification | Bulletin) -> bool:
+    """True if a sink that cannot edit its messages should post a new one for this."""
     if message.event == "opened" or message.escalated or message.reminder:
         return True
     if isinstance(message, Bulletin):
@@ -63,18 +63,18 @@ def mark(incident: Incident) -> str:
     return _RESOLVED_MARK if recovered(incident) else _CLOSED_MARK
 
 
-def standing(incident: Incident) -> str:
-    """How bad it is now. A word goes with every mark, since colour alone does not reach everyone."""
+def status_label(incident: Incident) -> str:
+    """The severity, or how it closed. It accompanies every coloured mark, since not everyone sees colour."""
     if incident.status == "open":
         return incident.severity.value.capitalize()
     if closing := incident.evidence.get("closed"):
-        return _CLOSINGS.get(str(closing), "Closed")
+        return _CLOSURE_LABELS.get(str(closing), "Closed")
     return "Ended" if ended(incident) else "Resolved"
 
 
-def fate(incident: Incident) -> str:
+def status_word(incident: Incident) -> str:
     """How it closed, in one word: resolved, ended, accepted or closed."""
-    return standing(incident).split()[0].lower()
+    return status_label(incident).split()[0].lower()
 
 
 def run_name(incident: Incident) -> str:
@@ -96,13 +96,13 @@ def summary(incident: Incident | Related) -> str:
     return tidy(incident.summary, _SENTENCE_LENGTH)
 
 
-def trouble(incident: Incident) -> str:
-    """A summary is in the present tense, so it must not stand bare once it is no longer so."""
+def problem_text(incident: Incident) -> str:
+    """The summary. It is in the present tense, so it is prefixed with "Was:" once the incident has recovered."""
     return f"Was: {summary(incident)}" if recovered(incident) else summary(incident)
 
 
-def gist(incident: Incident) -> str:
-    """What is wrong; or how that came out, and what it was."""
+def summary_with_outcome(incident: Incident) -> str:
+    """The summary, preceded by the resolution if there is one."""
     if incident.status == "open":
         return summary(incident)
     outcome = tidy(incident.resolution, _LINE_LENGTH).rstrip(".") or "It is over"
@@ -110,31 +110,31 @@ def gist(incident: Incident) -> str:
 
 
 def title(incident: Incident) -> str:
-    return f"{mark(incident)} {standing(incident)} · {subject(incident)}"
+    return f"{mark(incident)} {status_label(incident)} · {subject(incident)}"
 
 
 def headline(notification: Notification) -> str:
     """A phone's first line: how bad, which run, and what is wrong."""
     incident = notification.incident
-    return f"{mark(incident)} {news(notification)} · {subject(incident)}: {gist(incident)}"
+    return f"{mark(incident)} {event_label(notification)} · {subject(incident)}: {summary_with_outcome(incident)}"
 
 
-def news(notification: Notification) -> str:
+def event_label(notification: Notification) -> str:
     """Why this message comes now: Critical, Now critical, Still critical after 2 h, Resolved after 12 min."""
     incident = notification.incident
     lasted_s = notification.time - notification.opened_at
     after = f" after {figures.duration(lasted_s)}" if lasted_s >= 60 else ""
     if incident.status == "resolved":
-        return standing(incident) + after
+        return status_label(incident) + after
     if notification.reminder:
         return f"Still {incident.severity}{after}"
     if notification.escalated:
         return f"Now {incident.severity}"
-    return standing(incident) + (", acknowledged" if notification.acknowledged else "")
+    return status_label(incident) + (", acknowledged" if notification.acknowledged else "")
 
 
-def answers(incident: Incident) -> list[tuple[str, str]]:
-    """The questions that follow "what happened", each with its answer where there is one."""
+def explanation_rows(incident: Incident) -> list[tuple[str, str]]:
+    """The labelled rows that follow the summary: cost, what came before, advice and outcome."""
     pairs = [
         ("Cost", incident.cost),
         ("Before", incident.before),
@@ -148,27 +148,27 @@ def related(absorbed: Related) -> str:
     return f"{summary(absorbed)} ({rule_name(absorbed)}, {absorbed.severity})"
 
 
-def also(incident: Incident) -> list[tuple[str, str]]:
-    """The latest of the incidents that it absorbed, but for one that its summary already leads with."""
+def absorbed_rows(incident: Incident) -> list[tuple[str, str]]:
+    """The latest of the incidents that it absorbed, except one that its summary already starts with."""
     others = [each for each in incident.absorbed if not incident.summary.startswith(each.summary.rstrip("."))]
-    return [("Also", related(each)) for each in others[-_MOST_RELATED:]]
+    return [("Also", related(each)) for each in others[-_MAX_RELATED:]]
 
 
 def quotes(incident: Incident) -> list[str]:
-    """The log's own lines behind their numbers. Of too many, the last stay too: a traceback ends with its cause."""
+    """The quoted lines with their numbers. Of too many, both ends are kept: a traceback ends with its cause."""
     shown: list[Quote] = incident.quotes
-    if len(shown) > _MOST_QUOTES:
-        shown = shown[: _MOST_QUOTES // 2] + shown[-_MOST_QUOTES // 2 :]
+    if len(shown) > _MAX_QUOTES:
+        shown = shown[: _MAX_QUOTES // 2] + shown[-_MAX_QUOTES // 2 :]
     width = max((len(str(quote.line)) for quote in shown), default=0)
     return [f"{quote.line:>{width}} │ {tidy(quote.text, _LINE_LENGTH)}" for quote in shown]
 
 
 def curve(incident: Incident) -> str:
-    """The chart for those who cannot have one: loss ▁▁▂▁█▇ 7.2 (range 2.31 to 7.9)."""
+    """A text substitute for the chart: loss ▁▁▂▁█▇ 7.2 (range 2.31 to 7.9)."""
     plot = incident.plot
     if plot is None or len(plot.values) < 2:
         return ""
-    # Squeezing would smear a pattern, so the latest reports stand alone whenever they show most of the trouble.
+    # Downsampling would blur a pattern, so show only the latest reports if they cover most of the range.
     latest = plot.values[-_SPARK_WIDTH:]
     values = latest if _spread(latest) > _spread(plot.values) / 2 else plot.values
     words = f"{tidy(plot.metric, _NAME_LENGTH)} {figures.sparkline(values, _SPARK_WIDTH)}"
@@ -182,7 +182,7 @@ def _spread(values: list[float]) -> float:
     return max(finite) - min(finite) if finite else 0.0
 
 
-def place(incident: Incident) -> str:
+def location(incident: Incident) -> str:
     """logs/sft.out:27, step 25"""
     parts = []
     if incident.file:
@@ -204,7 +204,7 @@ def job(incident: Incident) -> str:
 
 
 def commands(incident: Incident) -> list[str]:
-    """What would quiet it, mildest first."""
+    """The commands that would quiet it, mildest first."""
     if incident.status == "resolved" or incident.severity == Severity.INFO:
         return []
     offers = [
@@ -218,11 +218,11 @@ def commands(incident: Incident) -> list[str]:
 def details(incident: Incident) -> list[tuple[str, str]]:
     """All that follows the first line, as labelled rows. A row without a label is a line of the log."""
     rows = [
-        *answers(incident),
-        *also(incident),
+        *explanation_rows(incident),
+        *absorbed_rows(incident),
         ("Curve", curve(incident)),
         ("Job", job(incident)),
-        ("Log", place(incident)),
+        ("Log", location(incident)),
         *(("", quote) for quote in quotes(incident)),
     ]
     return [(label, text) for label, text in rows if text]
@@ -243,22 +243,22 @@ def bulletin_headline(bulletin: Bulletin) -> str:
     if bulletin.event == "resolved":
         if not bulletin.incidents or any(map(recovered, bulletin.incidents)):
             return f"{_RESOLVED_MARK} Resolved · {about}"
-        ways = set(map(standing, bulletin.incidents))
+        ways = set(map(status_label, bulletin.incidents))
         return f"{_CLOSED_MARK} {ways.pop() if len(ways) == 1 else 'Closed'} · {about}"
     how_bad = f"Still {bulletin.severity}" if bulletin.reminder else bulletin.severity.value.capitalize()
     return f"{_MARKS[bulletin.severity]} {how_bad} · {about}"
 
 
-def bulletin_lines(bulletin: Bulletin, room: int) -> list[str]:
-    """As many of its lines as fit in `room` characters. The last always stays: it may say what would quiet them."""
+def bulletin_lines(bulletin: Bulletin, max_length: int) -> list[str]:
+    """As many of its lines as fit in `max_length`. The last is always kept, since it may hold the commands."""
     lines = [tidy(line, _BULLETIN_LINE_LENGTH) for line in bulletin.lines]
     sizes = accumulate(len(line) + 1 for line in lines[:-1])
-    fitting = sum(size + len(lines[-1]) <= room for size in sizes)
+    fitting = sum(size + len(lines[-1]) <= max_length for size in sizes)
     if left_out := lines[fitting:-1]:
         return [*lines[:fitting], f"… {figures.count(len(left_out), 'more line')}: see alerter status", lines[-1]]
     return lines
 
 
 def lone_incident(bulletin: Bulletin) -> Incident | None:
-    """The first of a group to go wrong is news in its own right, and is told in full."""
+    """The only incident of a group's message, if there is just one. That one is shown in full."""
     return bulletin.incidents[0] if bulletin.kind == "group" and len(bulletin.incidents) == 1 else None

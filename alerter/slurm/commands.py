@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Collection, Sequence
 
 from alerter.slurm import output
-from alerter.slurm.output import Attempt, Details, Listed
+from alerter.slurm.output import Attempt, JobDetails, QueueRow
 from alerter.slurm.scope import Scope
 
 TIMEOUT_S = 30.0  # squeue gives up on a dead controller after about ten seconds
@@ -28,7 +28,7 @@ def my_name() -> str:
         return os.environ.get("USER") or str(os.getuid())
 
 
-def squeue(scopes: Sequence[Scope]) -> list[Listed]:
+def squeue(scopes: Sequence[Scope]) -> list[QueueRow]:
     """One call for all scopes. It lists the jobs of the last few minutes too, so a short one is not missed."""
     arguments = ["squeue", "--noheader", "--all", "--states=all", f"--format={output.SQUEUE_FORMAT}"]
     me = my_name()
@@ -37,10 +37,10 @@ def squeue(scopes: Sequence[Scope]) -> list[Listed]:
     if all(scope.account for scope in scopes):
         arguments.append("--account=" + ",".join(sorted({account for scope in scopes for account in scope.account})))
     rows = output.read_squeue(_run(arguments))
-    return [row for row in rows if any(scope.holds(row.user, row.account, me) for scope in scopes)]
+    return [row for row in rows if any(scope.includes(row.user, row.account, me) for scope in scopes)]
 
 
-def scontrol(job: Listed) -> Details:
+def scontrol(job: QueueRow) -> JobDetails:
     return output.read_scontrol(_run(["scontrol", "show", "job", job.id]), job)
 
 

@@ -2,25 +2,25 @@
 
 import re
 
-from alerter.slurm.output import Listed
+from alerter.slurm.output import QueueRow
 
 _NUMBER = re.compile(r"(?<!\d)(?=(\d+)(?:[-_](\d+))?)")
-_UNMISTAKABLE_DIGITS = 4  # a shorter number is as likely a rank or a seed, unless the file is named as Slurm names them
+_MIN_ID_DIGITS = 4  # a shorter number is as likely a rank or a seed, unless the file is named as Slurm names them
 
 
 def ids_in(path: str) -> set[str]:
     """Every job id that the file's name, or its folder's, may hold."""
     *_, folder, name = ["", *path.split("/")]
     found = set()
-    for text, is_slurms in ((folder, False), (name, name.endswith((".out", ".err")))):
+    for text, is_slurm_name in ((folder, False), (name, name.endswith((".out", ".err")))):
         for match in _NUMBER.finditer(text):
             job, task = match.groups()
-            is_last = is_slurms and text[match.start() :].rpartition(".")[0] in (job, f"{job}_{task}")
-            if len(job) >= _UNMISTAKABLE_DIGITS or is_last:
+            is_last = is_slurm_name and text[match.start() :].rpartition(".")[0] in (job, f"{job}_{task}")
+            if len(job) >= _MIN_ID_DIGITS or is_last:
                 found |= {job, f"{job}_{int(task)}"} if task else {job}
     return found
 
 
-def ids_of(job: Listed) -> set[str]:
+def ids_of(job: QueueRow) -> set[str]:
     """An array's last task has the array's own number, which all the other tasks' logs hold too."""
     return {job.id} if job.raw_id == job.array else {job.id, job.raw_id}

@@ -17,7 +17,7 @@ _PATH = re.compile(r"^\s*(StdOut|StdErr|WorkDir)=(.+)$", re.MULTILINE)
 _PLACEHOLDER = re.compile(r"%(\d*)([%AajJuxNnst])")
 
 
-class Listed(Struct, frozen=True, kw_only=True):
+class QueueRow(Struct, frozen=True, kw_only=True):
     """A row of squeue."""
 
     id: str  # 4242, 4242_7, or 4242_[8-59%4] for the tasks of an array that have not started
@@ -45,7 +45,7 @@ class Listed(Struct, frozen=True, kw_only=True):
         return sum(len(range(int(low), int(high or low) + 1, int(step or 1))) for low, high, step in ranges) or 1
 
 
-class Details(Struct, frozen=True):
+class JobDetails(Struct, frozen=True):
     """What only scontrol knows."""
 
     logs: list[str] = []
@@ -63,7 +63,7 @@ class Attempt(Struct, frozen=True):
     elapsed_s: float
 
 
-def read_squeue(text: str) -> list[Listed]:
+def read_squeue(text: str) -> list[QueueRow]:
     rows = []
     for line in text.splitlines():
         cells = line.split("|", SQUEUE_FORMAT.count("|"))
@@ -71,14 +71,14 @@ def read_squeue(text: str) -> list[Listed]:
             continue
         job, raw, state, user, account, submitted, started, elapsed, limit, nodes, reason, dependency, name = cells
         rows.append(
-            Listed(
+            QueueRow(
                 id=job,
                 raw_id=raw,
                 state=state,
                 user=user,
                 account=account,
-                submitted=_moment(submitted),
-                started=_moment(started),
+                submitted=_timestamp(submitted),
+                started=_timestamp(started),
                 elapsed_s=_seconds(elapsed) or 0.0,
                 limit_s=_seconds(limit),
                 nodes=nodes,
@@ -90,7 +90,7 @@ def read_squeue(text: str) -> list[Listed]:
     return rows
 
 
-def read_scontrol(text: str, job: Listed) -> Details:
+def read_scontrol(text: str, job: QueueRow) -> JobDetails:
     paths = dict(_PATH.findall(text))
     logs = []
     for stream in ("StdOut", "StdErr"):
@@ -99,7 +99,7 @@ def read_scontrol(text: str, job: Listed) -> Details:
         if not path.startswith("/dev/") and path not in logs:
             logs.append(path)
     restarts = re.search(r"\bRestarts=(\d+)", text)
-    return Details(logs, max(map(int, _GPUS.findall(text)), default=0), int(restarts[1]) if restarts else 0)
+    return JobDetails(logs, max(map(int, _GPUS.findall(text)), default=0), int(restarts[1]) if restarts else 0)
 
 
 def read_sacct(text: str) -> dict[str, list[Attempt]]:
@@ -113,14 +113,14 @@ def read_sacct(text: str) -> dict[str, list[Attempt]]:
         state = cells[1].split()[0].rstrip("+")  # "CANCELLED by 0"
         if not step:
             code, signal = (int(part) if part.isdigit() else None for part in cells[2].partition(":")[::2])
-            attempt = Attempt(state, code, signal or None, _moment(cells[3]), _seconds(cells[4]) or 0.0)
+            attempt = Attempt(state, code, signal or None, _timestamp(cells[3]), _seconds(cells[4]) or 0.0)
             attempts.setdefault(job, []).append(attempt)
         elif state == "OUT_OF_MEMORY" and job in attempts and (last := attempts[job][-1]).state == "FAILED":
             attempts[job][-1] = Attempt(state, last.exit_code, last.signal, last.started, last.elapsed_s)
     return attempts
 
 
-def _expand(path: str, job: Listed) -> str:
+def _expand(path: str, job: QueueRow) -> str:
     """Fill in the placeholders that this version of scontrol left, as sbatch does for a batch script."""
     first_node = re.sub(r"\[(\d+).*", r"\1", re.split(r",(?![^\[]*\])", job.nodes)[0])
     values = {"%": "%", "A": job.array or job.raw_id, "a": job.id.partition("_")[2] or "4294967294"}
@@ -134,7 +134,7 @@ def _expand(path: str, job: Listed) -> str:
     return _PLACEHOLDER.sub(fill, path)
 
 
-def _moment(text: str) -> float | None:
+def _timestamp(text: str) -> float | None:
     return float(text) if text.isdigit() else None
 
 

@@ -8,21 +8,23 @@ from msgspec import Struct
 
 from alerter.slurm.commands import SlurmError
 from alerter.slurm.scope import Scope
-from alerter.slurm.tracker import Job, Tracker
+from alerter.slurm.tracker import JobTracker, TrackedJob
 
 INTERVAL_S = 60.0  # the least time between two rounds
 _JITTER = 0.1  # of the interval, so that daemons started together drift apart
 
 
-class Round(Struct, frozen=True):
-    jobs: list[Job] = []
+class PollResult(Struct, frozen=True):
+    jobs: list[TrackedJob] = []
     error: str | None = None
 
 
-class Poller:
-    def __init__(self, emit: Callable[[Round], None], known: Iterable[Job], interval_s: float = INTERVAL_S) -> None:
+class SlurmPoller:
+    def __init__(
+        self, emit: Callable[[PollResult], None], known: Iterable[TrackedJob], interval_s: float = INTERVAL_S
+    ) -> None:
         self._emit = emit
-        self._tracker = Tracker(known)
+        self._tracker = JobTracker(known)
         self._interval_s = interval_s
         self._scopes: Sequence[Scope] = ()
         self._stopping = threading.Event()
@@ -40,9 +42,9 @@ class Poller:
     def _run(self) -> None:
         while not self._stopping.is_set():
             try:
-                self._emit(Round(self._tracker.ask(self._scopes)))
+                self._emit(PollResult(self._tracker.poll(self._scopes)))
             except SlurmError as error:
-                self._emit(Round(error=str(error)))
-            except Exception as error:  # a fault of ours must be heard of, and must not end the asking
-                self._emit(Round(error=repr(error)))
+                self._emit(PollResult(error=str(error)))
+            except Exception as error:  # a bug of ours is reported, and polling continues
+                self._emit(PollResult(error=repr(error)))
             self._stopping.wait(self._interval_s * random.uniform(1, 1 + _JITTER))

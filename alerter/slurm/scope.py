@@ -21,7 +21,7 @@ class Scope(Settings, frozen=True, kw_only=True):
         users = ",".join(self.users) or "anyone"
         return f"{users} in {','.join(self.account)}" if self.account else users
 
-    def holds(self, user: str, account: str, me: str) -> bool:
+    def includes(self, user: str, account: str, me: str) -> bool:
         users = self.user_names(me)
         return (not users or user in users) and (not self.account or account in self.account)
 

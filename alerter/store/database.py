@@ -1,7 +1,7 @@
-"""SQLite, written behind: changes are staged in memory, and `commit` stores them all or none.
+"""SQLite with write-behind: changes are staged in memory, and `commit` stores them all or none.
 
-What could not be stored stays staged and readable, so a full disk loses nothing while the process lives. The journal
-is a rollback journal, since WAL is not safe on NFS. One thread uses a Store.
+What could not be stored stays staged and readable, so a full disk loses nothing while the process lives. The journal is
+a rollback journal, since WAL is not safe on NFS. One thread uses a Store.
 """
 
 import os
@@ -24,7 +24,7 @@ _BUSY_TIMEOUT_S = 2.0  # a command that reads holds the database for millisecond
 _CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
-class Table(Generic[T]):
+class KeyValueTable(Generic[T]):
     """Structs by key. A value is encoded at the commit, so it is stored as it then stands."""
 
     def __init__(self, store: "Store", name: str, kind: type[T]) -> None:
@@ -71,13 +71,13 @@ class Store:
     def __init__(self, state_dir: Path | None) -> None:
         self._path = state_dir / FILE_NAME if state_dir else None
         self._database: sqlite3.Connection | None = None
-        self._tables: dict[str, Table[Any]] = {}
+        self._tables: dict[str, KeyValueTable[Any]] = {}
         self.failing: str | None = None  # why the last commit stored nothing
         self.set_aside: Path | None = None  # where a corrupt database was moved
         try:
             self._connect()
         except (OSError, sqlite3.Error) as error:
-            if not _may_pass(error):
+            if not _is_transient(error):
                 raise StateError(f"cannot open {self._path}: {_reason(error)}") from error
             self.failing = _reason(error)
 
@@ -85,9 +85,9 @@ class Store:
     def in_memory(cls) -> Self:
         return cls(None)
 
-    def table(self, name: str, kind: type[T]) -> Table[T]:
+    def table(self, name: str, kind: type[T]) -> KeyValueTable[T]:
         if name not in self._tables:
-            self._tables[name] = Table(self, name, kind)
+            self._tables[name] = KeyValueTable(self, name, kind)
         return self._tables[name]
 
     @property
@@ -187,7 +187,7 @@ def _code(error: Exception) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
-def _may_pass(error: Exception) -> bool:
+def _is_transient(error: Exception) -> bool:
     """A full disk or quota, which SQLite may report as an I/O error, or as a journal that it cannot create."""
     if isinstance(error, OSError):
         return is_full(error)

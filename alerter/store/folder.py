@@ -19,7 +19,7 @@ def make_private(folder: Path) -> None:
         folder.chmod(0o700)
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes) -> None:
     """Readers, on any node, find the old content or the new."""
     draft = path.with_name(f".{path.name}.draft")
     try:

@@ -13,26 +13,26 @@ from pathlib import Path
 
 import msgspec
 
-from alerter.store.folder import StateError, is_full, make_private, write_whole
+from alerter.store.folder import StateError, is_full, make_private, write_atomically
 
-LAPSE_S = 120.0  # twice the longest that NFS caches a file's attributes
+CLAIM_EXPIRY_S = 120.0  # twice the longest that NFS caches a file's attributes
 
 
-class Holder(msgspec.Struct, frozen=True):
+class LockHolder(msgspec.Struct, frozen=True):
     host: str
     pid: int
 
 
-def holder(state_dir: Path) -> Holder | None:
+def holder(state_dir: Path) -> LockHolder | None:
     """The daemon that is running on this state, on whichever host."""
     try:
         with open(state_dir / "holder.json", "rb") as file:  # opening makes NFS fetch fresh attributes
-            claim = msgspec.json.decode(file.read(), type=Holder)
+            claim = msgspec.json.decode(file.read(), type=LockHolder)
             quiet_s = time.time() - os.fstat(file.fileno()).st_mtime
     except (OSError, msgspec.DecodeError):
         return None
     alive = _is_running(claim.pid) if claim.host == socket.gethostname() else True
-    return claim if alive and quiet_s < LAPSE_S else None
+    return claim if alive and quiet_s < CLAIM_EXPIRY_S else None
 
 
 class Lock:
@@ -40,7 +40,7 @@ class Lock:
         """Take the state directory, or raise StateError naming who has it."""
         self._state_dir = state_dir
         self._claim = state_dir / "holder.json"
-        self._me = Holder(socket.gethostname(), os.getpid())
+        self._me = LockHolder(socket.gethostname(), os.getpid())
         self._descriptor: int | None = None
         try:
             self.renew()
@@ -49,18 +49,18 @@ class Lock:
             raise
 
     def renew(self) -> None:
-        """Beat the heart. Raises StateError if another daemon took over while this one was frozen or cut off."""
+        """Refresh the claim. Raises StateError if another daemon took over while this one was frozen or cut off."""
         if self._descriptor is None or not os.path.exists(self._state_dir / "lock"):  # or the directory was deleted
             self._open()
             self._flock()
         other = holder(self._state_dir)
         if other and other.host != self._me.host:
-            raise self._refusal(other)
+            raise self._already_running(other)
         with suppress(OSError):  # a full disk must not stop the alerts
             if other == self._me:
                 os.utime(self._claim)
             else:
-                write_whole(self._claim, msgspec.json.encode(self._me))
+                write_atomically(self._claim, msgspec.json.encode(self._me))
 
     def release(self) -> None:
         with suppress(OSError):
@@ -86,17 +86,17 @@ class Lock:
         try:
             fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise self._refusal(holder(self._state_dir)) from None
+            raise self._already_running(holder(self._state_dir)) from None
         except OSError:  # the file system has no locks, so the claim alone decides
             if (other := holder(self._state_dir)) and other != self._me:
-                raise self._refusal(other) from None
+                raise self._already_running(other) from None
 
     def _close(self) -> None:
         if self._descriptor is not None:
             os.close(self._descriptor)
             self._descriptor = None
 
-    def _refusal(self, other: Holder | None) -> StateError:
+    def _already_running(self, other: LockHolder | None) -> StateError:
         who = f"process {other.pid} on {other.host}" if other else "another process"
         return StateError(
             f"alerter is already running on {self._state_dir}, as {who}: stop it, or give this one another state_dir"

@@ -1,4 +1,4 @@
-"""Request files: how a command, on any node with the same home, asks something of the only writer."""
+"""Request files: how a command, on any node with the same home, asks the daemon to change its state."""
 
 import os
 import time
@@ -8,10 +8,10 @@ from typing import Any
 
 import msgspec
 
-from alerter.store.folder import StateError, make_private, write_whole
+from alerter.store.folder import StateError, make_private, write_atomically
 
 
-def leave(state_dir: Path, request: msgspec.Struct) -> Path:
+def submit(state_dir: Path, request: msgspec.Struct) -> Path:
     """Returns the request's file, which the daemon removes once it has acted and committed."""
     path = state_dir / "requests" / f"{time.time_ns()}-{os.urandom(4).hex()}.json"
     try:
@@ -19,14 +19,14 @@ def leave(state_dir: Path, request: msgspec.Struct) -> Path:
         if os.geteuid() == 0 and (owner := state_dir.stat().st_uid):  # the daemon could not read what root left
             raise StateError(f"{state_dir} is another user's: run this as that user, with sudo -u '#{owner}'")
         make_private(path.parent)
-        write_whole(path, msgspec.json.encode(request))
+        write_atomically(path, msgspec.json.encode(request))
     except OSError as error:
         raise StateError(f"cannot leave a request in {path.parent}: {error.strerror}") from error
     return path
 
 
 def collect(state_dir: Path, kind: Any) -> list[tuple[Path, Any]]:
-    """The waiting requests of this type or union, oldest first, each with its file. Unreadable ones are passed over."""
+    """The waiting requests of this type or union, oldest first, each with its file. Unreadable ones are skipped."""
     folder = state_dir / "requests"
     try:
         names = sorted(name for name in os.listdir(folder) if name.endswith(".json"))

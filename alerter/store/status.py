@@ -7,7 +7,7 @@ import msgspec
 
 from alerter.model import Related
 from alerter.monitor.overview import Overview
-from alerter.store.folder import write_whole
+from alerter.store.folder import write_atomically
 
 
 class SinkStatus(msgspec.Struct, frozen=True):
@@ -16,7 +16,7 @@ class SinkStatus(msgspec.Struct, frozen=True):
     failing: str | None
 
 
-class Health(msgspec.Struct, frozen=True, kw_only=True):
+class DaemonHealth(msgspec.Struct, frozen=True, kw_only=True):
     lag_bytes: int = 0
     unreadable: dict[str, str] = {}  # a file or root -> why
     sinks: list[SinkStatus] = []
@@ -31,20 +31,20 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     clock: float  # the daemon's own clock at that moment, which the runs' times are on
     runs: list[Overview] = []
     incidents: dict[str, Related] = {}  # the open ones, by id
-    health: Health = Health()
+    health: DaemonHealth = DaemonHealth()
 
 
 def publish(state_dir: Path, status: Status) -> None:
-    write_whole(state_dir / "status", msgspec.msgpack.encode(status))
+    write_atomically(state_dir / "status", msgspec.msgpack.encode(status))
 
 
-def vouch(state_dir: Path) -> None:
-    """Say that it still holds, without writing it all again."""
+def touch_status(state_dir: Path) -> None:
+    """Mark the status as still current, without writing it again."""
     os.utime(state_dir / "status")
 
 
 def read_status(state_dir: Path) -> tuple[Status, float] | None:
-    """With when it was last vouched for."""
+    """The status, and when it was last written or touched."""
     try:
         with open(state_dir / "status", "rb") as file:
             return msgspec.msgpack.decode(file.read(), type=Status), os.fstat(file.fileno()).st_mtime

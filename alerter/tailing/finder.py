@@ -17,7 +17,7 @@ from alerter.tailing.reports import Named, ReadProblem, Scanned
 
 class FollowRequest(NamedTuple):
     tag: str
-    news: bool  # True if the file's existing content should be reported, rather than treated as history
+    is_new: bool  # True if the file's existing content should be reported, rather than treated as history
 
 
 class Assignment(Struct, frozen=True):
@@ -111,8 +111,8 @@ class Finder:
                 continue
             self._unmatched.discard(watch)
             first = self._first_watch(watch, match.alias, match.path)
-            is_news = watch in scanned or scanned.covers(match.alias, match.path)
-            yield Candidate(match.path, match.alias, first, history=not is_news)
+            is_new = watch in scanned or scanned.covers(match.alias, match.path)
+            yield Candidate(match.path, match.alias, first, history=not is_new)
         # A missing folder counts as scanned, so logs created in it later are new. An unreadable folder does not.
         error = scanner.errors.get(scanner.selection.base)
         if watch not in scanned and (error is None or isinstance(error, NOT_FOUND_ERRORS)):
@@ -133,7 +133,7 @@ class Finder:
             self._named[alias] = path
             self._context.emit(Named(spell(path), request.tag, spell(alias)))
         self._context.registry.always_read.add(path)
-        return Candidate(path, alias, request.tag, history=not request.news)
+        return Candidate(path, alias, request.tag, history=not request.is_new)
 
     def _first_watch(self, watch: str, *aliases: str) -> str:
         for other, selection in self._assignment.watches.items():

@@ -54,12 +54,12 @@ class Tailer:
             for reader in self._readers.values():
                 self._assign(reader)
 
-    def follow(self, path: str, tag: str, *, news: bool) -> None:
+    def follow(self, path: str, tag: str, *, is_new: bool) -> None:
         """Read one file, however old, as soon as it exists."""
         path = unspell(path)
         with self._lock:
             reader = self._requested_from(path) or self._reader_for(path)
-            requests, request = self._requests.setdefault(reader, {}), FollowRequest(tag, news)
+            requests, request = self._requests.setdefault(reader, {}), FollowRequest(tag, is_new)
             if requests.get(path) != request:
                 requests[path] = request
                 self._assign(reader)

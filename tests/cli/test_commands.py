@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from alerter.cli import COMMANDS, main
 from alerter.config.config import Config
-from alerter.config.places import default_config
+from alerter.config.locations import default_config
 from tests.daemon.logs import append, steps
 from tests.daemon.process import ALERTER
 
@@ -133,7 +133,7 @@ def test_a_mistyped_command_is_answered_with_the_right_one():
     ("redirection", "status", "said"),
     [("> /dev/full", 1, "Error: No space left on device\n"), (">&-", 0, ""), ("| /usr/bin/head -1 > /dev/null", 0, "")],
 )
-def test_trouble_with_standard_output_is_no_traceback(tmp_path, redirection, status, said):
+def test_problem_with_standard_output_is_no_traceback(tmp_path, redirection, status, said):
     append(tmp_path / "a.out", steps(1, 5000))
     script = f"set -o pipefail; {shlex.join(ALERTER)} parse {tmp_path}/a.out --json {redirection}"
     done = subprocess.run(["/bin/bash", "-c", script], capture_output=True, text=True, check=False)

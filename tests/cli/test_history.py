@@ -6,8 +6,8 @@ import pytest
 
 from alerter.cli import history
 from alerter.model import Quote
-from alerter.notify.ledger import Reason
-from tests.cli.asked import Site
+from alerter.notify.incident_log import WithheldReason
+from tests.cli.state_site import Site
 from tests.notify.timeline import CRITICAL, INFO, incident
 
 
@@ -55,13 +55,13 @@ def test_one_incident_is_shown_whole_with_who_was_told_and_who_was_not(site):
     assert "Not told pager: it is below the route's min_severity" in shown
 
 
-def test_it_says_why_nobody_was_told_of_old_news(site):
+def test_it_says_why_nobody_was_told_of_history(site):
     with site.notifier() as notifier:
         notifier.archive(incident("dd04", status="resolved"), time.time(), "it was over long ago")
     assert "nobody: it was over long ago" in site.run("history", "dd").stdout
 
 
-def test_json_is_the_incidents_public_form_with_its_fate(site):
+def test_json_is_the_incidents_public_form_with_its_delivery(site):
     (entry,) = site.json("history", "bb02")
     assert (entry["rule"], entry["status"], entry["evidence"]) == ("non_finite", "resolved", {"loss": "nan"})
     assert entry["opened_at"] <= entry["sinks"]["team"]["told_at"] <= entry["resolved_at"]
@@ -83,4 +83,4 @@ def test_before_any_daemon_has_run_it_says_so_and_makes_no_state(tmp_path):
 
 
 def test_every_reason_has_its_words():
-    assert history.WHY.keys() == set(Reason)
+    assert history.REASON_TEXTS.keys() == set(WithheldReason)

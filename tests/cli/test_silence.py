@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from tests.cli.asked import Site
+from tests.cli.state_site import Site
 from tests.notify.timeline import incident
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from alerter.cli.status_page import Reading, page
+from alerter.cli.status_page import StatusView, page
 from alerter.monitor.overview import Overview
 from alerter.store.status import Status, publish, read_status
 from tests.daemon.logs import append, nan, steps
@@ -62,7 +62,7 @@ def test_before_any_daemon_it_says_so_and_creates_nothing(daemon):
     assert not daemon.state.exists()
 
 
-def test_it_says_when_a_running_daemon_has_stopped_vouching_for_it(watching):
+def test_it_says_when_a_running_daemon_has_stopped_refreshing_the_status(watching):
     watching.process.send_signal(signal.SIGSTOP)
     os.utime(watching.state / "status", (time.time() - 50,) * 2)
     shown = watching.command("status").stdout
@@ -75,7 +75,9 @@ def test_it_works_while_the_config_is_broken(watching):
 
 
 def status_of(*runs):
-    return Reading(Status(version="1", host="login1", pid=1, written_at=0, clock=0, runs=list(runs)), 0, False, Path())
+    return StatusView(
+        Status(version="1", host="login1", pid=1, written_at=0, clock=0, runs=list(runs)), 0, False, Path()
+    )
 
 
 @pytest.mark.parametrize("width", [45, 80])
@@ -88,8 +90,8 @@ def test_a_narrow_terminal_cuts_no_name_state_or_step(width):
 
 def test_runs_that_are_over_come_last_and_do_not_bury_the_rest():
     over = [Overview(key=str(n), run=f"old{n}", state="crashed", heard_at=n) for n in range(100)]
-    reading = status_of(*over, Overview(key="z", run="zebra", state="training"))
-    lines = page(reading, 200, show_all=False).plain.splitlines()
+    view = status_of(*over, Overview(key="z", run="zebra", state="training"))
+    lines = page(view, 200, show_all=False).plain.splitlines()
     assert [line.split()[0] for line in lines[1:3]] == ["zebra", "old99"]
     assert "and 85 more that are over: see --all" in lines
-    assert "old0 " in page(reading, 200, show_all=True).plain
+    assert "old0 " in page(view, 200, show_all=True).plain

@@ -2,7 +2,7 @@ import pytest
 from rich.console import Console
 
 from alerter.cli import tables
-from tests.cli.asked import Site
+from tests.cli.state_site import Site
 from tests.notify.timeline import incident
 
 RUN = "llama3-70b-sft-lr2e-5-bs128-seed0"

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from alerter.config.environment import EnvironmentFiles, read_environment, with_variables
-from alerter.config.places import default_environment_file
+from alerter.config.locations import default_environment_file
 
 
 def test_it_reads_what_systemd_and_a_shell_would(tmp_path):

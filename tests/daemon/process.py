@@ -37,7 +37,7 @@ class DaemonProcess:
             self.until(lambda: self.said.count("watching") > started)
 
     def start_and_scan(self):
-        """From when this returns, a new log is news."""
+        """From when this returns, a new log is not history."""
         self.start()
         self.until(self._has_scanned)
 

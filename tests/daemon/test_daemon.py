@@ -100,7 +100,7 @@ def test_an_alert_waits_in_the_outbox_through_an_outage_and_a_kill(daemon):
         append(daemon.logs / "a.out", steps(1, 30) + nan(31))
         daemon.until(lambda: slack.requests)
         daemon.kill()
-        slack.mend()
+        slack.clear_faults()
         daemon.start()
         slack.wait_for(lambda message: "NaN" in message.text)
 

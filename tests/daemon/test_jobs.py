@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from alerter.slurm.poller import Round
-from alerter.slurm.tracker import Tracker
+from alerter.slurm.poller import PollResult
+from alerter.slurm.tracker import JobTracker
 from tests.daemon.logs import OOM, append, nan, steps
 
 SAVE = "Saved checkpoint to ckpt/step_{}\n"
@@ -18,7 +18,7 @@ class Cluster:
     def start(self, *watch):
         self.virtual.configure(watch=list(watch), routes=[{"to": "audit", "min_severity": "info"}])
         self.virtual.start()
-        self.tracker = Tracker(self.virtual.core.jobs.known)
+        self.tracker = JobTracker(self.virtual.core.jobs.known)
 
     def log(self, job_id):
         return str(self.virtual.logs / f"slurm-{job_id}.out")
@@ -27,8 +27,8 @@ class Cluster:
         self.slurm.queue(job_id, **{"logs": [self.log(job_id)], "started": int(time.time()) + int(job_id[-1])} | fields)
         self.virtual.write(f"slurm-{job_id}.out", text)
 
-    def ask(self):
-        self.virtual.core.post(Round(self.tracker.ask(self.virtual.core.jobs.scopes())))
+    def poll(self):
+        self.virtual.core.post(PollResult(self.tracker.poll(self.virtual.core.jobs.scopes())))
         self.virtual.settle()
         self.virtual.wait(5)
 
@@ -48,7 +48,7 @@ def test_a_jobs_logs_are_found_wherever_they_are_and_are_one_run(cluster, virtua
     slurm.queue("4242", logs=[f"{tmp_path}/link/out.txt", f"{tmp_path}/elsewhere/errors.txt"])
     append(virtual.logs / "out.txt", steps(1, 120))
     append(tmp_path / "elsewhere/errors.txt", OOM)
-    cluster.ask()
+    cluster.poll()
     (alert,) = virtual.alerts
     assert (alert["run"], alert["rule"], alert["step"]) == ("llama", "crash", 120)
     assert (alert["job"]["id"], alert["job"]["nodes"]) == ("4242", "gpu[07-08]")
@@ -59,9 +59,9 @@ def test_a_log_found_by_a_glob_is_tied_to_its_job_by_name_and_a_silent_failure_i
     slurm.queue("4242_7", logs=["/dev/null"], raw="4250")
     virtual.write("sweep-4242_7.out", steps(1, 120))
     virtual.write("sweep-4242_8.out", steps(1, 120))
-    cluster.ask()
+    cluster.poll()
     slurm.queue("4242_7", "FAILED")
-    cluster.ask()
+    cluster.poll()
     assert cluster.opened == [("sweep-4242_7", "crash", "critical")]
 
 
@@ -70,17 +70,17 @@ def test_logs_that_were_read_apart_are_joined_once_their_job_is_known(cluster, v
     slurm.queue("4242", logs=["/dev/null"])
     for rank in (0, 1):
         virtual.write(f"4242.rank{rank}.out", steps(1, 120))
-    cluster.ask()
+    cluster.poll()
     for rank in (0, 1):
         virtual.write(f"4242.rank{rank}.out", nan(121))
     assert [rule for _, rule, _ in cluster.opened] == ["non_finite"]
     assert len(virtual.runs) == 1
 
 
-def test_an_end_is_explained_by_the_logs_last_words(cluster, virtual):
+def test_an_end_is_explained_by_the_logs_last_lines(cluster, virtual):
     cluster.start({"slurm": "me"})
     cluster.submit("4241", OOM, state="FAILED")
-    cluster.ask()
+    cluster.poll()
     assert [(alert["event"], alert["evidence"]["cause"]) for alert in virtual.alerts] == [("opened", "cuda_oom")]
 
 
@@ -88,7 +88,7 @@ def test_jobs_that_ended_before_the_first_start_are_history(cluster):
     cluster.slurm.queue("4241", "FAILED", logs=[cluster.log("4241")], started=1000)
     append(cluster.virtual.logs / "slurm-4241.out", steps(1, 50) + OOM)
     cluster.start({"slurm": "me"})
-    cluster.ask()
+    cluster.poll()
     assert cluster.opened == []
 
 
@@ -96,7 +96,7 @@ def test_a_job_that_hung_before_the_first_start_is_still_wrong(cluster, virtual)
     cluster.slurm.queue("4241", logs=[cluster.log("4241")], started=1000, elapsed="9:00:00")
     append(virtual.logs / "slurm-4241.out", steps(1, 50), age_s=5 * 3600)
     cluster.start({"slurm": "me"})
-    cluster.ask()
+    cluster.poll()
     virtual.wait(60)
     assert cluster.opened == [("llama", "run_stalled", "critical")]
 
@@ -104,12 +104,12 @@ def test_a_job_that_hung_before_the_first_start_is_still_wrong(cluster, virtual)
 def test_an_end_during_the_daemons_absence_is_learned_from_accounting(cluster, virtual, slurm):
     cluster.start({"slurm": "me"})
     cluster.submit("4241", steps(1, 120))
-    cluster.ask()
+    cluster.poll()
     virtual.stop()
     slurm.drop("4241")
     slurm.account("4241|NODE_FAIL|0:0|1000|00:10:00")
     cluster.start({"slurm": "me"})
-    cluster.ask()
+    cluster.poll()
     assert [alert["evidence"]["cause"] for alert in virtual.alerts] == ["node_failure"]
 
 
@@ -117,9 +117,9 @@ def test_an_end_during_the_daemons_absence_is_learned_from_accounting(cluster, v
 def test_a_job_is_excluded_by_its_name(cluster, virtual, watch):
     cluster.start(watch | {"exclude": ["jupyter*"]})
     cluster.submit("4241", steps(1, 50), name="jupyter-lab")
-    cluster.ask()
+    cluster.poll()
     virtual.write("slurm-4241.out", OOM)
-    cluster.ask()
+    cluster.poll()
     assert (cluster.opened, virtual.runs) == ([], {})
 
 
@@ -131,11 +131,11 @@ def test_a_chain_is_one_run_that_warns_only_if_it_starts_again_from_zero(
     cluster.start(watch)
     cluster.submit("4241", steps(1, 300) + SAVE.format(300) + steps(301, 302))
     slurm.queue("4242", "PENDING", dependency="afterany:4241")
-    cluster.ask()
+    cluster.poll()
     slurm.queue("4241", "TIMEOUT")
-    cluster.ask()
+    cluster.poll()
     cluster.submit("4242", steps(first_step, first_step + 40))
-    cluster.ask()
+    cluster.poll()
     assert cluster.opened[0][1:] == ("crash", "info")
     assert [rule for _, rule, severity in cluster.opened if severity != "info"] == warnings
     assert [(run.step, run.job.id) for run in virtual.runs.values()] == [(first_step + 40, "4242")]
@@ -145,10 +145,10 @@ def test_a_successor_that_comes_and_goes_between_two_rounds_finishes_the_chain(c
     cluster.start({"slurm": "me"})
     cluster.submit("4241", steps(1, 300) + SAVE.format(300))
     slurm.queue("4242", "PENDING", dependency="afterany:4241")
-    cluster.ask()
+    cluster.poll()
     slurm.queue("4241", "TIMEOUT")
     cluster.submit("4242", steps(301, 400), state="COMPLETED")
-    cluster.ask()
+    cluster.poll()
     assert cluster.opened == [("llama", "crash", "info"), ("llama", "run_finished", "info")]
 
 
@@ -157,25 +157,25 @@ def test_a_chain_that_breaks_warns(cluster, virtual, slurm):
     cluster.submit("4241", steps(1, 300) + SAVE.format(300))
     slurm.queue("4242", "PENDING", dependency="afterany:4241")
     slurm.queue("4241", "TIMEOUT")
-    cluster.ask()
+    cluster.poll()
     assert {alert["severity"] for alert in virtual.alerts} == {"info"}
     slurm.queue("4242", "CANCELLED", nodes="")
-    cluster.ask()
+    cluster.poll()
     assert virtual.alerts[-1]["severity"] != "info"
 
 
 @pytest.mark.parametrize(("first_step", "runs"), [(301, 1), (1, 2)])
-def test_a_job_submitted_by_hand_joins_its_namesakes_run_if_it_carries_on_the_steps(
+def test_a_job_submitted_by_hand_joins_its_predecessors_run_if_it_carries_on_the_steps(
     cluster, virtual, slurm, first_step, runs
 ):
     cluster.start({"slurm": "me"})
     cluster.submit("4241", steps(1, 300) + SAVE.format(300) + OOM, state="FAILED")
-    cluster.ask()
+    cluster.poll()
     slurm.drop("4241")
-    cluster.ask()
+    cluster.poll()
     cluster.submit("4242", steps(first_step, first_step + 40))
-    cluster.ask()
-    cluster.ask()
+    cluster.poll()
+    cluster.poll()
     assert len(list(virtual.core.runs)) == runs
     assert [rule for _, rule, _ in cluster.opened] == ["crash"]
 
@@ -183,11 +183,11 @@ def test_a_job_submitted_by_hand_joins_its_namesakes_run_if_it_carries_on_the_st
 def test_an_arrays_runs_share_one_message(cluster, virtual, slurm, capsys):
     virtual.configure(watch=[{"slurm": "me"}], sinks={"terminal": {"type": "console"}})
     virtual.start()
-    cluster.tracker = Tracker()
+    cluster.tracker = JobTracker()
     slurm.queue("4240_[3-59%3]", "PENDING")
     for task in range(3):
         cluster.submit(f"4240_{task}", steps(1, 50), raw=f"425{task}")
-    cluster.ask()
+    cluster.poll()
     for task in range(3):
         append(virtual.logs / f"slurm-4240_{task}.out", nan(51))
     virtual.settle()

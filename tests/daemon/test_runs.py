@@ -13,7 +13,7 @@ def test_a_restart_goes_on_where_it_stopped_and_repeats_nothing(virtual):
     virtual.write("a.out", steps(1, 200) + nan(201) + "step 202 | lo")
     virtual.restart()
     virtual.write("a.out", "ss nan | 9000 tok/s\n" + steps(203, 400))
-    assert [step for step in virtual.story if step[0] != "updated"] == [
+    assert [step for step in virtual.events if step[0] != "updated"] == [
         ("opened", "non_finite"),
         ("resolved", "non_finite"),
     ]
@@ -26,7 +26,7 @@ def test_what_was_read_but_not_committed_is_read_again(virtual):
     virtual.crash()
     virtual.start()
     virtual.write("a.out", steps(301, 306, loss=9))
-    assert virtual.story[0] == ("opened", "loss_spike")
+    assert virtual.events[0] == ("opened", "loss_spike")
     assert 301 <= virtual.alerts[0]["line"] <= 306
 
 
@@ -34,15 +34,15 @@ def test_what_was_read_but_not_committed_is_read_again(virtual):
 def test_a_lost_snapshot_is_rebuilt_quietly(virtual, damage):
     virtual.start()
     virtual.write("a.out", steps(1, 100) + steps(101, 104, loss=9) + steps(105, 400) + nan(401))
-    before = virtual.story
+    before = virtual.events
     virtual.stop()
     with closing(sqlite3.connect(virtual.state / "alerter.db")) as database, database:
         database.execute(damage)
     virtual.start()
     virtual.wait(30)
-    assert virtual.story == before
+    assert virtual.events == before
     virtual.write("a.out", steps(402, 600))
-    assert virtual.story == [*before, ("resolved", "non_finite")]
+    assert virtual.events == [*before, ("resolved", "non_finite")]
 
 
 def test_a_reload_keeps_positions_and_baselines_even_when_the_glob_changes(virtual):
@@ -51,7 +51,7 @@ def test_a_reload_keeps_positions_and_baselines_even_when_the_glob_changes(virtu
     virtual.configure(watch=[{"path": "logs/**/*.out", "labels": {"team": "nlp"}}])
     virtual.reload()
     virtual.write("a.out", steps(301, 306, loss=9))
-    assert virtual.story[0] == ("opened", "loss_spike")
+    assert virtual.events[0] == ("opened", "loss_spike")
     assert virtual.alerts[0]["labels"] == {"team": "nlp"}
 
 
@@ -62,7 +62,7 @@ def test_an_incident_that_nothing_watches_any_more_is_resolved(virtual, change):
     virtual.configure(**change)
     virtual.reload()
     virtual.wait(10)
-    assert virtual.story == [("opened", "non_finite"), ("resolved", "non_finite")]
+    assert virtual.events == [("opened", "non_finite"), ("resolved", "non_finite")]
 
 
 def test_files_joined_by_a_run_key_are_one_run(virtual):
@@ -82,14 +82,14 @@ def test_a_quiet_run_leaves_memory_and_comes_back_whole(virtual):
     virtual.core.runs.stage_all()
     assert [run.monitor for run in virtual.core.runs] == [None]
     virtual.write("a.out", steps(301, 306, loss=9))
-    assert virtual.story[0] == ("opened", "loss_spike")
+    assert virtual.events[0] == ("opened", "loss_spike")
 
 
 def test_a_run_is_pruned_after_a_week_and_its_log_is_not_taken_for_new(virtual):
     virtual.start()
     virtual.write("a.out", steps(1, 30) + OOM)
     virtual.wait(1200)
-    told = virtual.story
+    told = virtual.events
     virtual.wall_offset += 8 * 86400
     virtual.wait(10)
     virtual.core.prune()
@@ -98,16 +98,16 @@ def test_a_run_is_pruned_after_a_week_and_its_log_is_not_taken_for_new(virtual):
     append(virtual.logs / "a.out", "Starting training\n" + steps(31, 60))
     virtual.settle()
     virtual.wait(30)
-    assert virtual.story == told
+    assert virtual.events == told
     assert virtual.runs["a"].step == 60
 
 
-def test_a_log_that_a_reload_excludes_is_let_go(virtual):
+def test_a_log_that_a_reload_excludes_is_no_longer_watched(virtual):
     virtual.start()
     virtual.write("a.out", steps(1, 30) + nan(31))
     virtual.configure(watch=[{"path": "logs/*.out", "exclude": "a.out"}])
     virtual.reload()
-    assert (virtual.story[-1], virtual.runs) == (("resolved", "non_finite"), {})
+    assert (virtual.events[-1], virtual.runs) == (("resolved", "non_finite"), {})
 
 
 def test_no_token_from_a_log_is_stored(virtual):

@@ -3,7 +3,7 @@
 import time
 
 from alerter.config.config import Config
-from alerter.daemon.clock import Clock
+from alerter.daemon.clock import DaemonClock
 from alerter.daemon.core import Core
 from alerter.store import Store
 from tests.daemon.logs import append, eventually, sent
@@ -22,7 +22,7 @@ class VirtualDaemon:
     def start(self):
         config, store = Config(self._files.config), Store(self.state)
         start = store.table("daemon", float).get("clock") or 0.0
-        clock = Clock(start, lambda: self.elapsed, lambda: time.time() + self.elapsed + self.wall_offset, 10)
+        clock = DaemonClock(start, lambda: self.elapsed, lambda: time.time() + self.elapsed + self.wall_offset, 10)
         self.core = Core(config, config.sinks(), store, clock)
         self.settle()
 
@@ -73,7 +73,7 @@ class VirtualDaemon:
         return sent(self.folder / "alerts.jsonl")
 
     @property
-    def story(self):
+    def events(self):
         return [(alert["event"], alert["rule"]) for alert in self.alerts]
 
     @property
@@ -91,7 +91,7 @@ class VirtualDaemon:
         eventually(is_idle, then=lambda: None)
 
     def _readers_are_idle(self):
-        """An order is carried out after all that was asked before it."""
+        """A reader runs its commands in order, so ours runs after all that were submitted before it."""
         done = []
         readers = self.core.tailer._all_readers()
         for _ in range(2):

@@ -1,9 +1,9 @@
 """Runs of one group share a message."""
 
-from alerter.notify.ledger import Group
+from alerter.notify.incident_log import RunGroup
 from tests.notify.timeline import CRITICAL, HOUR, Bot, Machine, Webhook, incident
 
-SWEEP = Group("4242", "lr sweep", 60)
+SWEEP = RunGroup("4242", "lr sweep", 60)
 
 
 def tasks(count, **fields):
@@ -41,7 +41,7 @@ def test_the_message_is_edited_as_runs_join_and_resolves_with_the_last_even_afte
     assert "task00: Loss rose (resolved, task00)" in team.messages[2].lines
 
 
-def test_trouble_after_the_resolution_is_a_new_message(start):
+def test_problem_after_the_resolution_is_a_new_message(start):
     team = Bot()
     time = start({"team": team})
     time.open(incident("a"), group=SWEEP)

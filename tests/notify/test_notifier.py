@@ -2,7 +2,7 @@ import math
 
 from alerter.model import Quote, Related
 from alerter.monitor.overview import Overview
-from alerter.notify.ledger import Reason
+from alerter.notify.incident_log import WithheldReason
 from alerter.notify.settings import Digest
 from alerter.sinks.protocol import SendError
 from alerter.store import Store
@@ -33,16 +33,16 @@ def test_a_restart_repeats_nothing_and_goes_on_in_the_same_thread(start):
 
 
 def test_the_outbox_outlives_a_reload_and_a_restart_with_a_nan_in_it(start):
-    broken, mended = Machine(), Machine()
+    broken, fixed = Machine(), Machine()
     broken.error = SendError("down")
     time = start({"audit": broken})
     time.open(incident("a", evidence={"loss": math.nan}))
     time.passes()
     time.reload({"audit": broken})
     time.update(incident("a", CRITICAL))
-    time.restart({"audit": mended})
+    time.restart({"audit": fixed})
     time.passes()
-    assert mended.heard == ["opened a", "escalated a"]
+    assert fixed.heard == ["opened a", "escalated a"]
 
 
 def test_a_new_sink_hears_what_is_open_and_a_removed_one_leaves_nothing_behind(start):
@@ -54,7 +54,7 @@ def test_a_new_sink_hears_what_is_open_and_a_removed_one_leaves_nothing_behind(s
     time.reload({"new": new})
     time.passes()
     assert (old.heard, new.heard) == (["opened a"], ["opened a", "opened b"])
-    assert time.withheld("b", "old") is Reason.SINK_REMOVED
+    assert time.withheld("b", "old") is WithheldReason.SINK_REMOVED
     assert [health.name for health in time.notifier.health()] == ["new"]
     time.restart({"old": old})
     time.passes()

@@ -1,23 +1,23 @@
-"""Whatever happens in whatever order, every sink ends up knowing the truth."""
+"""For any sequence of events, every sink ends up with the true state of each incident."""
 
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule
 from msgspec.structs import replace
 
-from alerter.notify.ledger import Group
-from alerter.notify.outbox import Letter
+from alerter.notify.conversations import Conversation
+from alerter.notify.incident_log import RunGroup
+from alerter.notify.outbox import OutboxEntry
 from alerter.notify.requests import RemoveSilence
 from alerter.notify.settings import QuietHours
-from alerter.notify.threads import Thread
 from alerter.sinks.protocol import Notification, SendError
 from tests.notify.timeline import CRITICAL, HOUR, MINUTE, WARNING, Bot, Machine, Timeline, Webhook, incident
 
 RUNS = st.sampled_from("abcdefghi")
-SWEEP = Group("4242", "sweep", 2)
+SWEEP = RunGroup("4242", "sweep", 2)
 
 
-class Weather(RuleBasedStateMachine):
+class RandomEvents(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.sinks = {"bot": Bot(), "webhook": Webhook(), "audit": Machine()}
@@ -72,7 +72,7 @@ class Weather(RuleBasedStateMachine):
         self.time.reload(self.sinks, **self.settings)
 
     def teardown(self):
-        self._calm_down()
+        self._end_outages_and_silences()
         assert _believed_open(self.sinks["bot"]) == {each.run for each in self.open.values()}
         self.recover(set(self.open))
         self.time.passes(HOUR)
@@ -82,10 +82,10 @@ class Weather(RuleBasedStateMachine):
         for incident_id in self.ids:
             events = [each.event for each in self.sinks["audit"].messages if each.incident.id == incident_id]
             assert events == ["opened", *["updated"] * (len(events) - 2), "resolved"]
-        assert self.time.store.table("outbox", Letter).items() == []
-        assert self.time.store.table("threads", Thread).items() == []
+        assert self.time.store.table("outbox", OutboxEntry).items() == []
+        assert self.time.store.table("threads", Conversation).items() == []
 
-    def _calm_down(self):
+    def _end_outages_and_silences(self):
         for name in self.sinks:
             self.outage(name, down=False)
         for silence_id in self.silences:
@@ -105,5 +105,5 @@ def _believed_open(sink):
     return {run for run, each in latest.items() if each.status == "open"}
 
 
-TestWeather = Weather.TestCase
-TestWeather.settings = settings(max_examples=60, stateful_step_count=25)
+TestRandomEvents = RandomEvents.TestCase
+TestRandomEvents.settings = settings(max_examples=60, stateful_step_count=25)

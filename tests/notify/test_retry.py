@@ -3,13 +3,13 @@ from itertools import pairwise
 
 import pytest
 
-from alerter.notify.ledger import Reason
+from alerter.notify.incident_log import WithheldReason
 from alerter.settings import Settings
 from alerter.sinks.protocol import MessageRefusedError, SendError, SinkRefusedError
 from tests.notify.timeline import HOUR, MINUTE, Bot, Machine, Person, incident
 
 
-class Choking(Machine):
+class RaisingSink(Machine):
     """Raises on one incident, and takes the others."""
 
     def __init__(self, fault):
@@ -65,21 +65,21 @@ def test_one_failure_of_a_message_that_is_then_withdrawn_never_becomes_lasting(s
     assert not time.health("team").lasting
 
 
-def test_a_refusing_sink_is_reported_at_once_and_its_messages_are_held_until_it_is_mended(start):
+def test_a_refusing_sink_is_reported_at_once_and_its_messages_are_held_until_it_is_fixed(start):
     team, time = failing(start, SinkRefusedError("the token was revoked"))
     time.passes(0)
     assert time.health("team").lasting
     time.passes(HOUR + 1)
     assert len(team.tries) == 61
 
-    class Mended(Settings, frozen=True):
+    class Fixed(Settings, frozen=True):
         token: str = "new"
 
-    mended = Person()
-    mended.settings = Mended()
-    time.reload({"team": mended})
+    fixed = Person()
+    fixed.settings = Fixed()
+    time.reload({"team": fixed})
     time.passes(0)
-    assert mended.heard == ["opened a"]
+    assert fixed.heard == ["opened a"]
 
 
 @pytest.mark.parametrize(
@@ -105,12 +105,12 @@ def test_a_plugin_that_exits_when_asked_what_it_wants_or_to_close_stops_nothing(
 
 
 def test_a_refused_message_is_given_up_and_reported_and_the_next_goes_on(start):
-    audit = Choking(MessageRefusedError("too long"))
+    audit = RaisingSink(MessageRefusedError("too long"))
     time = start({"audit": audit})
     time.open(incident("poison"), incident("b"))
     time.passes()
     assert audit.heard == ["opened b"]
-    assert time.withheld("poison", "audit") is Reason.UNDELIVERABLE
+    assert time.withheld("poison", "audit") is WithheldReason.UNDELIVERABLE
     assert time.health("audit").failing == "a message was given up: too long"
     time.passes(2 * HOUR)
     assert not time.health("audit").lasting
@@ -118,14 +118,14 @@ def test_a_refused_message_is_given_up_and_reported_and_the_next_goes_on(start):
 
 @pytest.mark.parametrize("fault", [KeyError("step"), SystemExit(3)])
 def test_a_plugin_that_raises_on_one_message_loses_only_that_and_is_reported_without_a_break(start, fault):
-    audit, team = Choking(fault), Person()
+    audit, team = RaisingSink(fault), Person()
     time = start({"audit": audit, "team": team})
     time.open(incident("poison"), incident("b"))
     for _ in range(20):
         time.passes(0.25)
         assert time.health("audit").lasting
     assert (audit.heard, team.heard) == (["opened b"], ["opened poison", "opened b"])
-    assert type(fault).__name__ in time.entry("poison").outcomes["audit"].detail
+    assert type(fault).__name__ in time.record("poison").deliveries["audit"].detail
     assert time.health("audit").queued == 0
 
 

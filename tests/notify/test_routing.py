@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from alerter.notify.ledger import Reason
+from alerter.notify.incident_log import WithheldReason
 from alerter.notify.settings import Route
 from tests.notify.timeline import CRITICAL, HOUR, INFO, WARNING, Machine, Person, absorbing, incident
 
@@ -13,7 +13,7 @@ def test_unless_told_otherwise_every_sink_gets_warning_and_above(start, routes):
     time.open(incident("a", CRITICAL), incident("b", WARNING), incident("c", INFO))
     time.passes()
     assert team.heard == audit.heard == ["opened a", "opened b"]
-    assert time.withheld("c", "team") is Reason.BELOW_SEVERITY
+    assert time.withheld("c", "team") is WithheldReason.BELOW_SEVERITY
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_a_route_takes_what_meets_all_its_conditions(start, condition, matches):
     time.open(incident("a", file="/scratch/ada/logs/a.out", labels={"team": "pre", "site": "east"}))
     time.passes()
     assert team.heard == (["opened a"] if matches else [])
-    assert time.withheld("a", "team") is (None if matches else Reason.NO_ROUTE)
+    assert time.withheld("a", "team") is (None if matches else WithheldReason.NO_ROUTE)
 
 
 def test_a_route_by_path_sees_through_a_linked_folder(start, private_home):
@@ -101,21 +101,21 @@ def test_a_finished_run_is_one_message_and_only_when_asked_for(start):
         assert (team.heard, oncall.heard) == (heard, [])
 
 
-class TestTheDaemonsOwnTrouble:
-    trouble = incident("h", WARNING, "daemon_health", run=None, evidence={"sink": "broken"})
+class TestTheDaemonsOwnProblems:
+    problem = incident("h", WARNING, "daemon_health", run=None, evidence={"sink": "broken"})
 
     def test_reaches_people_under_narrow_routes_but_not_the_sink_that_it_is_about(self, start):
         sinks = {"team": Person(), "broken": Person(), "scancel": Machine()}
         time = start(sinks, routes=[Route(to=list(sinks), min_severity=CRITICAL, labels={"team": "pre"})])
-        time.open(self.trouble)
+        time.open(self.problem)
         time.passes()
         assert [sink.heard for sink in sinks.values()] == [["opened h"], [], []]
-        assert time.withheld("h", "broken") is Reason.OWN_FAILURE
+        assert time.withheld("h", "broken") is WithheldReason.OWN_FAILURE
 
     def test_reaches_machines_where_there_is_no_sink_for_people(self, start):
         pager = Machine()
         time = start({"pager": pager}, routes=[Route(to=["pager"], rules=["crash"])])
-        time.open(self.trouble)
+        time.open(self.problem)
         time.passes()
         assert pager.heard == ["opened h"]
 
@@ -123,7 +123,7 @@ class TestTheDaemonsOwnTrouble:
         team, admin = Person(), Person()
         routes = [Route(to=["team"], paths=["/logs/*"]), Route(to=["admin"], rules=["daemon_health"])]
         time = start({"team": team, "admin": admin}, routes=routes)
-        time.open(self.trouble)
+        time.open(self.problem)
         time.passes()
         assert (team.heard, admin.heard) == ([], ["opened h"])
 
@@ -144,7 +144,7 @@ class TestAnAbsorbedIncident:
         time.passes()
         assert team.heard == ["opened parent", "updated parent", "resolved parent"]
         assert audit.heard == ["opened parent", "opened child", "updated parent", "resolved parent", "resolved child"]
-        assert time.withheld("child", "team") is Reason.ABSORBED
+        assert time.withheld("child", "team") is WithheldReason.ABSORBED
 
     @pytest.mark.parametrize("order", [1, -1])
     def test_is_not_silenced_with_what_absorbed_it(self, start, order):

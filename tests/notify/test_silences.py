@@ -1,6 +1,6 @@
 import pytest
 
-from alerter.notify.ledger import Group, Reason
+from alerter.notify.incident_log import RunGroup, WithheldReason
 from alerter.notify.requests import RemoveSilence
 from alerter.sinks.protocol import SendError
 from tests.notify.timeline import CRITICAL, HOUR, WARNING, Machine, Person, Webhook, incident
@@ -30,8 +30,8 @@ def test_a_silence_keeps_what_it_covers_from_people_but_not_from_machines(start,
 def test_a_silence_can_name_a_group(start):
     time = start({"team": Person()})
     time.silence(run="sweep[1]")
-    time.open(incident("a"), group=Group("4242", "sweep[1]", 60))
-    assert time.withheld("a", "team") is Reason.SILENCED
+    time.open(incident("a"), group=RunGroup("4242", "sweep[1]", 60))
+    assert time.withheld("a", "team") is WithheldReason.SILENCED
 
 
 def test_what_is_still_open_when_a_silence_ends_is_then_sent_even_after_a_restart(start):
@@ -44,7 +44,7 @@ def test_what_is_still_open_when_a_silence_ends_is_then_sent_even_after_a_restar
     time.restart()
     time.passes(3 * HOUR)
     assert (team.heard, team.times) == (["opened lasting"], [2 * HOUR])
-    assert time.withheld("passing", "team") is Reason.SILENCED
+    assert time.withheld("passing", "team") is WithheldReason.SILENCED
 
 
 def test_an_incident_that_was_told_before_its_silence_is_recalled_after_it(start):
@@ -118,4 +118,4 @@ def test_a_relative_glob_covers_a_runs_files_at_any_depth(start, glob, is_covere
     time = start({"team": Person()})
     time.silence(run=glob)
     time.open(incident("a", file="/home/ada/work/logs/a.err"))
-    assert (time.withheld("a", "team") is Reason.SILENCED) == is_covered
+    assert (time.withheld("a", "team") is WithheldReason.SILENCED) == is_covered

@@ -1,6 +1,6 @@
 from alerter.monitor.overview import Overview
 from alerter.notify import wording
-from alerter.notify.ledger import Group
+from alerter.notify.incident_log import RunGroup
 from tests.notify.timeline import CRITICAL, incident
 
 
@@ -28,4 +28,4 @@ def test_of_many_incidents_each_kind_gets_a_sentence_and_the_rest_their_names():
 
 
 def test_a_group_is_never_smaller_than_its_incidents():
-    assert wording.group_title(Group("k", "sweep", 1), [incident("a"), incident("b")]).startswith("2 of 2 runs")
+    assert wording.group_title(RunGroup("k", "sweep", 1), [incident("a"), incident("b")]).startswith("2 of 2 runs")

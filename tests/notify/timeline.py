@@ -6,15 +6,15 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from alerter.model import Change, Incident, Related, Severity
-from alerter.notify import ledger
-from alerter.notify.ledger import Entry
+from alerter.notify import incident_log
+from alerter.notify.incident_log import IncidentRecord
 from alerter.notify.notifier import Notifier
 from alerter.notify.requests import Ack, AddSilence
 from alerter.notify.settings import NotifySettings
 from alerter.notify.silences import Silence
 from alerter.settings import Settings
 from alerter.sinks.protocol import Bulletin, Sink
-from alerter.sinks.wording import is_news
+from alerter.sinks.wording import deserves_new_message
 from alerter.store import Store
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -73,7 +73,7 @@ class Webhook(Person):
     spacing_s = 1.0
 
     def wants(self, message):
-        return is_news(message)
+        return deserves_new_message(message)
 
 
 class Bot(Person):
@@ -148,11 +148,11 @@ class Timeline:
         self._configure(sinks, settings)
         self.notifier.reconfigure(self.sinks, self.settings, self.secrets)
 
-    def entry(self, name):
-        return self.store.table(ledger.TABLE, Entry).get(name)
+    def record(self, name):
+        return self.store.table(incident_log.TABLE, IncidentRecord).get(name)
 
     def withheld(self, name, sink):
-        return self.entry(name).outcomes[sink].withheld
+        return self.record(name).deliveries[sink].withheld
 
     def health(self, sink):
         return next(health for health in self.notifier.health() if health.name == sink)

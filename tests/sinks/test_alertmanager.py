@@ -28,7 +28,7 @@ def test_every_peer_gets_an_alert_that_outlives_several_repeats(make_endpoint):
         assert alert["annotations"]["summary"] == "llama-sft: Loss jumped from 2.31 to 7.9"
 
 
-def test_a_watchs_labels_are_respelled_and_cannot_replace_ours(endpoint):
+def test_a_watchs_labels_are_made_valid_and_cannot_replace_ours(endpoint):
     labels = {"cost-centre": "7", "2nd": "x", "severity": "none"}
     sink("alertmanager", url=[endpoint.url]).send(notification(replace(SPIKE, labels=labels)))
     assert last_alerts(endpoint)[0]["labels"] == {
@@ -58,7 +58,7 @@ def test_an_escalation_ends_the_milder_alert(endpoint):
     assert firing == {"critical": True, "warning": False}
 
 
-def test_a_failing_peer_is_logged_and_rested_while_another_takes_alerts(make_endpoint, caplog):
+def test_a_failing_peer_is_logged_and_skipped_while_another_takes_alerts(make_endpoint, caplog):
     failing, well = make_endpoint(), make_endpoint()
     failing.status = 503
     site = sink("alertmanager", url=[failing.url, well.url])

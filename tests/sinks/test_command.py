@@ -36,7 +36,7 @@ def test_a_failure_is_explained_by_the_last_line_of_standard_error(status, kind)
     assert type(caught.value) is kind
 
 
-def test_a_missing_program_is_doubted_and_holds_the_sink():
+def test_a_missing_program_is_warned_of_and_holds_the_sink():
     missing = sink("command", command=["no-such-program"])
     assert missing.doubts() == ["no-such-program is not on PATH"]
     with pytest.raises(SinkRefusedError, match="No such file"):

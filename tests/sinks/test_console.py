@@ -31,7 +31,7 @@ def test_a_pipe_gets_plain_lines(capsys):
     assert lines[-1] == "  Quiet    alerter silence 7f3a9c01de --for 2h"
 
 
-def test_a_resolution_does_not_tell_the_story_again(capsys):
+def test_a_resolution_does_not_repeat_the_details(capsys):
     sink("console").send(notification(RESOLVED, "resolved"))
     assert (
         capsys.readouterr().out == "✅ Resolved · llama-sft: Loss is back at 2.3. Was: Loss jumped from 2.31 to 7.9\n"

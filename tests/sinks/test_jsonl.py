@@ -49,7 +49,7 @@ def test_a_path_that_cannot_be_written_is_named(tmp_path):
     ("name", "doubt"),
     [("new.jsonl", ""), ("file", ""), ("a/b", "does not exist"), ("file/b", "cannot"), (".", "folder")],
 )
-def test_a_path_that_looks_like_a_mistake_is_doubted(tmp_path, name, doubt):
+def test_a_path_that_looks_like_a_mistake_is_warned_of(tmp_path, name, doubt):
     (tmp_path / "file").touch()
     doubts = sink("jsonl", path=tmp_path / name).doubts()
     assert [doubt in each for each in doubts] == ([True] if doubt else [])

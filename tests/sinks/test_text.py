@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from alerter.sinks.text import defuse, mask, printable, tidy
+from alerter.sinks.text import break_mentions_and_links, mask, printable, tidy
 
 FILLER = "aB3" * 12
 
@@ -64,6 +64,6 @@ def test_neither_a_colour_nor_a_cut_hides_a_token_from_the_mask():
 
 
 @pytest.mark.parametrize("live", ["<!channel>", "<@U123>", "<#C123>", "@everyone", "https://x", "www.x", "[a](b)"])
-def test_defused_text_looks_the_same_but_is_not(live):
-    assert live not in defuse(live)
-    assert defuse(live).replace("\u2060", "") == live
+def test_broken_mentions_and_links_look_the_same(live):
+    assert live not in break_mentions_and_links(live)
+    assert break_mentions_and_links(live).replace("\u2060", "") == live

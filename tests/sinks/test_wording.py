@@ -45,7 +45,7 @@ def test_the_first_line_names_the_job_where_that_says_more(name, subject):
     assert f"· {subject}: " in wording.headline(notification(incident))
 
 
-def test_the_daemons_own_trouble_goes_under_its_name():
+def test_the_daemons_own_problem_goes_under_its_name():
     assert "· alerter: " in wording.headline(notification(replace(SPIKE, run=None, file=None, job=None)))
 
 
@@ -64,8 +64,8 @@ def test_the_body_answers_the_questions_and_shows_its_evidence():
 
 
 def test_advice_is_dropped_on_recovery_but_kept_when_the_run_died():
-    assert "Next" not in dict(wording.answers(RESOLVED))
-    assert "Next" in dict(wording.answers(ENDED))
+    assert "Next" not in dict(wording.explanation_rows(RESOLVED))
+    assert "Next" in dict(wording.explanation_rows(ENDED))
 
 
 @pytest.mark.parametrize(
@@ -78,8 +78,8 @@ def test_the_sparkline_shows_a_pattern_or_an_old_onset_alike(values, bars):
 
 
 def test_an_absorbed_incident_is_named_once():
-    assert wording.also(CRITICAL) == [("Also", "Loss is NaN since step 1210 (non_finite, critical)")]
-    assert not wording.also(replace(CRITICAL, summary="Loss is NaN since step 1210. Before that: a spike"))
+    assert wording.absorbed_rows(CRITICAL) == [("Also", "Loss is NaN since step 1210 (non_finite, critical)")]
+    assert not wording.absorbed_rows(replace(CRITICAL, summary="Loss is NaN since step 1210. Before that: a spike"))
 
 
 def test_a_job_known_only_by_its_id_is_just_that():

@@ -1,13 +1,13 @@
 import queue
 
-from alerter.slurm.poller import Poller
+from alerter.slurm.poller import SlurmPoller
 from alerter.slurm.scope import Scope
 
 
 def test_it_goes_on_asking_after_a_failure(slurm):
     rounds = queue.SimpleQueue()
     slurm.fail("squeue")
-    poller = Poller(rounds.put, [], interval_s=0.01)
+    poller = SlurmPoller(rounds.put, [], interval_s=0.01)
     poller.watch([Scope(users=["me"])])
     try:
         assert "squeue failed" in rounds.get(timeout=30).error

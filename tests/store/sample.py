@@ -32,8 +32,8 @@ def leave_state(folder):
     daemon.write("diverged.out", steps(1, 200))
     daemon.write("diverged.out", nan(201))
     cluster.submit("4242", steps(1, 50), user="trainer")
-    cluster.ask()
-    requests.leave(daemon.state, AddSilence(Silence(id="abc123", since=time.time(), until=None, rule="loss_spike")))
+    cluster.poll()
+    requests.submit(daemon.state, AddSilence(Silence(id="abc123", since=time.time(), until=None, rule="loss_spike")))
     daemon.core.take_requests(daemon.state)
     daemon.stop()
     return daemon

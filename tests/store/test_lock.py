@@ -5,7 +5,7 @@ import time
 import pytest
 
 from alerter.store import StateError
-from alerter.store.lock import LAPSE_S, Holder, Lock, holder
+from alerter.store.lock import CLAIM_EXPIRY_S, Lock, LockHolder, holder
 
 
 def claim(folder, host, *, age_s=0):
@@ -26,11 +26,11 @@ def test_a_daemon_on_another_host_is_respected_though_flock_does_not_reach_it(tm
     claim(tmp_path, "login2")
     with pytest.raises(StateError, match="process 4242 on login2"):
         Lock(tmp_path)
-    assert holder(tmp_path) == Holder("login2", 4242)
+    assert holder(tmp_path) == LockHolder("login2", 4242)
 
 
 def test_another_hosts_claim_lapses_with_its_heartbeat(tmp_path):
-    claim(tmp_path, "login2", age_s=LAPSE_S + 1)
+    claim(tmp_path, "login2", age_s=CLAIM_EXPIRY_S + 1)
     lock = Lock(tmp_path)
     assert holder(tmp_path).pid == os.getpid()
     lock.release()
@@ -42,4 +42,4 @@ def test_a_daemon_that_was_taken_over_finds_out_and_leaves_the_new_claim_alone(t
     with pytest.raises(StateError, match="login2"):
         lock.renew()
     lock.release()
-    assert holder(tmp_path) == Holder("login2", 4242)
+    assert holder(tmp_path) == LockHolder("login2", 4242)

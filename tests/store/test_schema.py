@@ -13,19 +13,19 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from alerter.daemon.run import Log, RunRecord
-from alerter.daemon.ties import Tie
+from alerter.daemon.job_links import JobLink
+from alerter.daemon.run import FileRecord, RunRecord
 from alerter.monitor.monitor import SNAPSHOT_VERSION, Monitor
 from alerter.monitor.policy import Policy
-from alerter.notify.ledger import Entry
-from alerter.notify.outbox import Letter
+from alerter.notify.conversations import Conversation
+from alerter.notify.incident_log import IncidentRecord
+from alerter.notify.outbox import OutboxEntry
 from alerter.notify.silences import Silence
-from alerter.notify.threads import Thread
 from alerter.store import Store, schema
 from tests.daemon.virtual import VirtualDaemon
 
-KINDS = {"daemon": float, "files": Log, "runs": RunRecord, "snapshots": bytes, "jobs": Tie}
-KINDS |= {"incidents": Entry, "outbox": Letter, "silences": Silence, "threads": Thread}
+KINDS = {"daemon": float, "files": FileRecord, "runs": RunRecord, "snapshots": bytes, "jobs": JobLink}
+KINDS |= {"incidents": IncidentRecord, "outbox": OutboxEntry, "silences": Silence, "threads": Conversation}
 
 
 @pytest.fixture(params=range(1, len(schema.MIGRATIONS) + 1))
@@ -43,7 +43,7 @@ def test_every_row_of_a_stored_sample_is_read(state):
     assert all(stored.values())
     assert {table: len(values) for table, values in rows.items()} == stored
     assert [(run.name, run.overview.step) for run in rows["runs"]] == [("diverged", 201), ("slurm-4242", 50)]
-    assert [(tie.job.state.id, tie.job.state.gpus) for tie in rows["jobs"]] == [("4242", 16)]
+    assert [(link.job.state.id, link.job.state.gpus) for link in rows["jobs"]] == [("4242", 16)]
     assert [(silence.rule, silence.until) for silence in rows["silences"]] == [("loss_spike", None)]
     assert all(log.position.offset > 1000 for log in rows["files"])
 

@@ -44,7 +44,7 @@ def test_a_requeue_behind_cached_attributes_is_read_once(share):
         assert len(daemon.heard(Replaced)) == 1
 
 
-def test_a_hung_mount_is_one_trouble_stops_no_other_root_and_loses_nothing(share, tmp_path):
+def test_a_hung_mount_is_one_problem_stops_no_other_root_and_loses_nothing(share, tmp_path):
     logs = [share.back / "x" / "a.log", share.back / "y" / "b.log", tmp_path / "local" / "c.log"]
     for log in logs:
         append(log, b"")

@@ -110,8 +110,8 @@ class Site:
         self.registry.scanned.watch(self._watches)
         self.root.assign(Assignment(self._watches, tuple(self._watches), dict(self._requests)))
 
-    def follow(self, name, *, news):
-        self._requests[self.path(name)] = FollowRequest("job", news)
+    def follow(self, name, *, is_new):
+        self._requests[self.path(name)] = FollowRequest("job", is_new)
         self.reload()
 
     def unfollow(self, name):

@@ -162,7 +162,7 @@ def test_a_reload_keeps_positions_and_lets_go_of_what_is_no_longer_watched(site)
 
 
 def test_a_named_file_is_awaited_and_then_read(site):
-    site.follow("job.out", news=True)
+    site.follow("job.out", is_new=True)
     site.poll()
     assert site.problems()[site.path("job.out")].reason == "does not exist yet"
     site.append("real.txt", b"one\n")
@@ -177,7 +177,7 @@ def test_a_named_file_is_awaited_and_then_read(site):
 def test_a_named_file_is_read_however_old_even_if_a_glob_had_left_it(site):
     site.append("a.log", b"old\n", age=2 * DAY)
     site.settle()
-    site.follow("a.log", news=False)
+    site.follow("a.log", is_new=False)
     site.poll()
     assert site.heard(Named, "a.log")
     assert (site.text(), site.news()) == (b"old\n", b"")
@@ -186,7 +186,7 @@ def test_a_named_file_is_read_however_old_even_if_a_glob_had_left_it(site):
 def test_an_unfollowed_file_is_left_unless_a_glob_wants_it(site):
     for name in ("a.log", "b.out"):
         site.append(name, b"one\n")
-        site.follow(name, news=True)
+        site.follow(name, is_new=True)
     site.settle()
     for name in ("a.log", "b.out"):
         site.unfollow(name)

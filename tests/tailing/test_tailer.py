@@ -107,14 +107,14 @@ def test_paths_in_very_many_folders_share_a_few_threads(daemon, tmp_path):
         append(log, b"x")
     daemon.tailer.watch([WatchPattern(str(log)) for log in logs[:20]])
     for log in logs[20:]:
-        daemon.tailer.follow(str(log), "job", news=True)
+        daemon.tailer.follow(str(log), "job", is_new=True)
     daemon.until(lambda: daemon.text() == b"x" * 40)
     assert len({daemon.tailer.root_of(str(log)) for log in logs}) < 10
 
 
 def test_a_named_file_that_does_not_exist_yet_is_read_when_it_does(daemon, tmp_path):
     log = tmp_path / "later" / "slurm-1.out"
-    daemon.tailer.follow(str(log), "job", news=True)
+    daemon.tailer.follow(str(log), "job", is_new=True)
     daemon.until(lambda: daemon.heard(ReadProblem))
     append(log, b"one\n")
     daemon.until(daemon.text, meanwhile=daemon.tailer.rescan)

@@ -53,7 +53,7 @@ def _refuse_to_overwrite(logs: Sequence[str], output: str) -> None:
         raise click.BadParameter(printable(f"{output} is a log, and would be overwritten"), param_hint="--output")
 
 
-def _for_page(run: Replay, secrets: Collection[str]) -> page.Run:
+def _for_page(run: Replay, secrets: Collection[str]) -> page.RunReport:
     history = run.monitor.history
     saves = [float(step) for step in history.saves]
     curves = [
@@ -61,7 +61,7 @@ def _for_page(run: Replay, secrets: Collection[str]) -> page.Run:
         for metric in dict.fromkeys((*CHARTED, *history.series))  # the usual metrics first, in their usual order
         if (series := history.series.get(metric)) and len(set(series.steps)) > 1
     ]
-    return page.Run(
+    return page.RunReport(
         overview=run.monitor.overview(),
         files=run.files,
         launches=len(history.launches) + 1,

@@ -13,11 +13,11 @@ from alerter.notify.scales import drawable, value_range
 # The drawing's own units, which are about pixels on a phone.
 _WIDTH, _HEIGHT = 380, 190
 _LEFT, _RIGHT, _TOP, _BOTTOM = 48, 358, 24, 166
-_PIN_RADIUS = 8
+_MARKER_RADIUS = 8
 _SPARSE = 30  # points; so few are drawn as dots too, since the line between them is a guess
 
 
-class Pin(Struct, frozen=True):
+class Marker(Struct, frozen=True):
     """An incident's place on a curve."""
 
     number: int
@@ -51,7 +51,7 @@ class Scale(Struct, frozen=True):
         return [gap * index for index in range(math.ceil(self.low / gap), math.floor(self.high / gap) + 1)]
 
 
-def svg(plot: Plot, pins: Sequence[Pin] = ()) -> str:
+def svg(plot: Plot, markers: Sequence[Marker] = ()) -> str:
     """Where the steps go back a relaunch began, and the earlier launches are drawn faintly."""
     first, last = min(plot.steps), max(plot.steps)
     across = Scale(first, max(last, first + 5), _LEFT, _RIGHT)
@@ -61,7 +61,9 @@ def svg(plot: Plot, pins: Sequence[Pin] = ()) -> str:
         *(_levels(plot, up) if up else ()),
         *_steps(plot, across),
         *(_lines(plot, across, up) if up else ()),
-        *(_pin(pin, across.at(pin.step)) for pin in sorted(pins, key=lambda pin: pin.severity)),  # the worst on top
+        *(
+            _marker(marker, across.at(marker.step)) for marker in sorted(markers, key=lambda marker: marker.severity)
+        ),  # the worst on top
     ]
     return f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="curve by step">{"".join(parts)}</svg>'
 
@@ -96,16 +98,16 @@ def _lines(plot: Plot, across: Scale, up: Scale) -> Iterator[str]:
         kind = "line" if end == len(points) else "line earlier"
         for is_drawable, stretch in groupby(points[start:end], key=lambda point: drawable(point[1])):
             if is_drawable:
-                places = [f"{across.at(step):g} {up.at(value):g}" for step, value in stretch]
-                yield f'<path class="{kind}" d="M{"L".join(places)}h0"/>'
+                locations = [f"{across.at(step):g} {up.at(value):g}" for step, value in stretch]
+                yield f'<path class="{kind}" d="M{"L".join(locations)}h0"/>'
                 if len(points) <= _SPARSE:
-                    yield f'<path class="{kind} dots" d="M{"h0M".join(places)}h0"/>'
+                    yield f'<path class="{kind} dots" d="M{"h0M".join(locations)}h0"/>'
 
 
-def _pin(pin: Pin, x: float) -> str:
-    y = _PIN_RADIUS + 1
+def _marker(marker: Marker, x: float) -> str:
+    y = _MARKER_RADIUS + 1
     return (
-        f'<a class="pin {pin.severity}" href="#{pin.anchor}"><path d="M{x} {y}V{_BOTTOM}"/>'
-        f'<circle cx="{x}" cy="{y}" r="{_PIN_RADIUS}"/>'
-        f'<text x="{x}" y="{y + 4}" text-anchor="middle">{pin.number}</text></a>'
+        f'<a class="pin {marker.severity}" href="#{marker.anchor}"><path d="M{x} {y}V{_BOTTOM}"/>'
+        f'<circle cx="{x}" cy="{y}" r="{_MARKER_RADIUS}"/>'
+        f'<text x="{x}" y="{y + 4}" text-anchor="middle">{marker.number}</text></a>'
     )

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from alerter import figures
-from alerter.cli.report.curves import Pin, svg
+from alerter.cli.report.curves import Marker, svg
 from alerter.model import Incident, Plot, Severity
 from alerter.monitor.history import WallTime
 from alerter.monitor.overview import Overview
@@ -19,14 +19,14 @@ from alerter.sinks.text import tidy
 
 _TEXT_LENGTH = 300
 _CONTENT_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
-_UNENDED = ("starting", "training", "evaluating", "saving", "stalled")
+_LIVE_STATES = ("starting", "training", "evaluating", "saving", "stalled")
 _LEGEND = (
     '<p class="legend"><span><i class="save">▲</i> save</span><span><i class="lost">×</i> NaN or infinite</span>'
     '<span><i class="normal">■</i> normal</span><span><i class="earlier">━</i> earlier launch</span></p>'
 )
 
 
-class Run(Struct, frozen=True, kw_only=True):
+class RunReport(Struct, frozen=True, kw_only=True):
     """All that the page shows of one run."""
 
     overview: Overview
@@ -37,7 +37,7 @@ class Run(Struct, frozen=True, kw_only=True):
     incidents: list[Incident]
 
 
-def render(runs: Sequence[Run]) -> str:
+def render(runs: Sequence[RunReport]) -> str:
     subject = _text(runs[0].overview.run) if len(runs) == 1 else figures.count(len(runs), "run")
     sections = [_contents(runs)] if len(runs) > 1 else []
     sections += [_section(run, f"run-{number}") for number, run in enumerate(runs, 1)]
@@ -58,10 +58,10 @@ def render(runs: Sequence[Run]) -> str:
 """
 
 
-def _contents(runs: Sequence[Run]) -> str:
+def _contents(runs: Sequence[RunReport]) -> str:
     rows = (
         f'<tr><td><a href="#run-{number}">{_text(run.overview.run)}</a></td><td>{_state(run)}</td>'
-        f"<td>{_step(run.overview)}</td><td>{_tally(run.incidents)}</td></tr>"
+        f"<td>{_step(run.overview)}</td><td>{_incident_badges(run.incidents)}</td></tr>"
         for number, run in enumerate(runs, 1)
     )
     return (
@@ -70,7 +70,7 @@ def _contents(runs: Sequence[Run]) -> str:
     )
 
 
-def _section(run: Run, anchor: str) -> str:
+def _section(run: RunReport, anchor: str) -> str:
     numbers = {incident.id: number for number, incident in enumerate(run.incidents, 1)}
     return f"""<section id="{anchor}">
 <h1>{_text(run.overview.run)}</h1>
@@ -85,7 +85,7 @@ def _section(run: Run, anchor: str) -> str:
 </section>"""
 
 
-def _facts(run: Run) -> Iterator[tuple[str, str]]:
+def _facts(run: RunReport) -> Iterator[tuple[str, str]]:
     overview = run.overview
     yield "State", _state(run)
     if overview.step is not None:
@@ -98,19 +98,19 @@ def _facts(run: Run) -> Iterator[tuple[str, str]]:
         yield "Last save", f"step {overview.last_save_step:,}"
     if run.launches > 1:
         yield "Launches", str(run.launches)
-    yield "Incidents", _tally(run.incidents)
+    yield "Incidents", _incident_badges(run.incidents)
 
 
-def _state(run: Run) -> str:
+def _state(run: RunReport) -> str:
     """A log that shows no end may be of a run that is going on, or of one long gone."""
-    return "no end in the log" if run.overview.state in _UNENDED else run.overview.state
+    return "no end in the log" if run.overview.state in _LIVE_STATES else run.overview.state
 
 
 def _step(overview: Overview) -> str:
     return " of ".join(f"{step:,}" for step in (overview.step, overview.total) if step is not None)
 
 
-def _tally(incidents: Sequence[Incident]) -> str:
+def _incident_badges(incidents: Sequence[Incident]) -> str:
     severities = [incident.severity for incident in incidents if not incident.absorbed_by]
     badges = (
         f'<span class="badge {severity}">{severities.count(severity)} {severity}</span>'
@@ -120,16 +120,16 @@ def _tally(incidents: Sequence[Incident]) -> str:
     return " ".join(badges) or "none"
 
 
-def _wall_time(run: Run) -> str:
+def _wall_time(run: RunReport) -> str:
     seconds = {name: part for name, part in asdict(run.wall_time).items() if part} if run.wall_time else {}
     if not seconds:
-        return _untimed(run.incidents)
+        return _wall_time_without_times(run.incidents)
     total = sum(seconds.values())
     parts = [(name, part / total, figures.duration(part)) for name, part in seconds.items()]
     return _bar(parts, f"in all <b>{figures.duration(total)}</b>")
 
 
-def _untimed(incidents: Sequence[Incident]) -> str:
+def _wall_time_without_times(incidents: Sequence[Incident]) -> str:
     """Speeds without times still show what share of the time a stall took."""
     shares = [
         (share, number)
@@ -149,16 +149,16 @@ def _bar(parts: Sequence[tuple[str, float, str]], remark: str) -> str:
     return f'<div class="bar">{_joined(bar)}</div><p class="legend">{_joined(key)}<span>{remark}</span></p>'
 
 
-def _curves(run: Run, anchor: str) -> str:
+def _curves(run: RunReport, anchor: str) -> str:
     if not run.curves:
         return '<p class="note">No metric was read twice: <code>alerter parse</code> shows what was.</p>'
     main = run.curves[0]
-    pins: dict[str, list[Pin]] = {plot.metric: [] for plot in run.curves}
+    markers: dict[str, list[Marker]] = {plot.metric: [] for plot in run.curves}
     for number, incident in enumerate(run.incidents, 1):
         if not incident.absorbed_by and (step := _onset(incident, main.steps[-1])) is not None:
-            metric = incident.plot.metric if incident.plot and incident.plot.metric in pins else main.metric
-            pins[metric].append(Pin(number, f"{anchor}-{number}", step, incident.severity))
-    return f'<div class="curves">{_joined(_figure(plot, pins[plot.metric]) for plot in run.curves)}</div>{_LEGEND}'
+            metric = incident.plot.metric if incident.plot and incident.plot.metric in markers else main.metric
+            markers[metric].append(Marker(number, f"{anchor}-{number}", step, incident.severity))
+    return f'<div class="curves">{_joined(_figure(plot, markers[plot.metric]) for plot in run.curves)}</div>{_LEGEND}'
 
 
 def _onset(incident: Incident, last_step: float) -> float | None:
@@ -168,17 +168,17 @@ def _onset(incident: Incident, last_step: float) -> float | None:
     return last_step if incident.step is None and incident.status == "open" else incident.step
 
 
-def _figure(plot: Plot, pins: Sequence[Pin] = ()) -> str:
-    return f"<figure><figcaption>{_text(plot.metric)}</figcaption>{svg(plot, pins)}</figure>"
+def _figure(plot: Plot, markers: Sequence[Marker] = ()) -> str:
+    return f"<figure><figcaption>{_text(plot.metric)}</figcaption>{svg(plot, markers)}</figure>"
 
 
 def _card(incident: Incident, numbers: Mapping[str, int], anchor: str) -> str:
     number = numbers[incident.id]
-    rows = wording.answers(incident)
+    rows = wording.explanation_rows(incident)
     if incident.absorbed_by:
         rows.append(("Part of", f"incident {numbers[incident.absorbed_by]}"))
     ending = f"resolved at line {incident.end_line}" if incident.end_line else ""
-    where = " · ".join(filter(None, (wording.rule_name(incident), wording.place(incident), ending)))
+    where = " · ".join(filter(None, (wording.rule_name(incident), wording.location(incident), ending)))
     quotes = _joined(map(escape, wording.quotes(incident)))
     return f"""<article id="{anchor}-{number}" class="{incident.severity}">
 <div>

@@ -16,7 +16,7 @@ from alerter.sinks.protocol import Bulletin, Notification, Receipt, Sink
 from alerter.sinks.slack import layout
 from alerter.sinks.slack.api import Bot, Webhook
 from alerter.sinks.slack.markup import mention
-from alerter.sinks.slack.thread import Thread
+from alerter.sinks.slack.thread import SlackThread
 
 
 class SlackSink(Sink):
@@ -67,28 +67,28 @@ class SlackSink(Sink):
         return f"a Slack webhook at {self._api.host}"
 
     def wants(self, message: Notification | Bulletin) -> bool:
-        return isinstance(self._api, Bot) or wording.is_news(message)
+        return isinstance(self._api, Bot) or wording.deserves_new_message(message)
 
     def send(self, notification: Notification) -> Receipt | None:
         incident = notification.incident
         pings = self._pings([incident]) if _is_urgent(incident) and not notification.acknowledged else []
         if isinstance(self._api, Bot):
-            return Thread(self._api, notification.receipt, self.spacing_s).tell(notification, pings)
-        is_story = notification.event == "opened" or notification.escalated
-        self._api.post((layout.whole if is_story else layout.brief)(notification, pings))
+            return SlackThread(self._api, notification.receipt, self.spacing_s).send(notification, pings)
+        in_full = notification.event == "opened" or notification.escalated
+        self._api.post((layout.full if in_full else layout.brief)(notification, pings))
         return None
 
     def send_bulletin(self, bulletin: Bulletin) -> Receipt | None:
         is_urgent = bulletin.severity == Severity.CRITICAL and bulletin.event != "resolved"
         pings = self._pings(filter(_is_urgent, bulletin.incidents)) if is_urgent and bulletin.kind != "digest" else []
         if isinstance(self._api, Bot):
-            return Thread(self._api, bulletin.receipt, self.spacing_s).tell_bulletin(bulletin, pings)
+            return SlackThread(self._api, bulletin.receipt, self.spacing_s).send_bulletin(bulletin, pings)
         self._api.post(layout.bulletin(bulletin, pings))
         return None
 
     def send_chart(self, png: bytes, incident: Incident, receipt: Receipt) -> None:
         if isinstance(self._api, Bot):
-            Thread(self._api, receipt, self.spacing_s).attach(png, incident)
+            SlackThread(self._api, receipt, self.spacing_s).attach(png, incident)
 
     def _pings(self, incidents: Iterable[Incident]) -> list[str]:
         owners = (self.settings.owners.get(incident.job.user) for incident in incidents if incident.job)

@@ -17,17 +17,17 @@ from slack_sdk.errors import SlackApiError, SlackClientError
 
 from alerter.sinks import http
 from alerter.sinks.protocol import MessageRefusedError, SendError, SinkRefusedError
-from alerter.sinks.slack.layout import Message
+from alerter.sinks.slack.layout import SlackMessage
 
 _TIMEOUT_S = 15  # for each socket operation; giving up sooner on a slow Slack would risk posting twice
-_INERT = {"parse": "none", "unfurl_links": False, "unfurl_media": False}
+_NO_AUTO_LINKS = {"parse": "none", "unfurl_links": False, "unfurl_media": False}
 
 # The SDK logs errors in words that we do not control. A logger outside the hierarchy keeps them out of our log.
-_UNHEARD = logging.Logger("slack_sdk", logging.CRITICAL + 1)
+_SILENT_LOGGER = logging.Logger("slack_sdk", logging.CRITICAL + 1)
 
 _NEW_TOKEN = "copy the Bot User OAuth Token from the app's OAuth & Permissions page"
 _NEW_WEBHOOK = "make a new one on the app's Incoming Webhooks page"
-_UNTIL_MENDED = {
+_NEEDS_FIXING = {
     "invalid_auth": f"Slack does not accept the token: {_NEW_TOKEN}",
     "not_authed": f"Slack saw no token: {_NEW_TOKEN}",
     "not_allowed_token_type": f"that is not a bot token: {_NEW_TOKEN}",
@@ -61,15 +61,15 @@ class _BadBlocksError(MessageRefusedError):
 
 class Webhook:
     def __init__(self, url: str) -> None:
-        self._client = WebhookClient(url.strip(), timeout=_TIMEOUT_S, retry_handlers=[], logger=_UNHEARD)
+        self._client = WebhookClient(url.strip(), timeout=_TIMEOUT_S, retry_handlers=[], logger=_SILENT_LOGGER)
         self.host = http.host_of(url)
 
-    def post(self, message: Message) -> None:
+    def post(self, message: SlackMessage) -> None:
         _with_fallback(self._send, message)
 
     def _send(self, content: dict[str, Any]) -> None:
-        with _explained(self.host):
-            response = self._client.send_dict(content | _INERT)
+        with _translated_errors(self.host):
+            response = self._client.send_dict(content | _NO_AUTO_LINKS)
         # A proxy's login page comes with status 200 too.
         if response.status_code != 200 or response.body.strip() != "ok":
             raise _failure(self.host, response.status_code, response.body.strip(), response.headers)
@@ -77,34 +77,34 @@ class Webhook:
 
 class Bot:
     def __init__(self, token: str, channel: str, api_url: str) -> None:
-        self._client = WebClient(token, api_url.strip(), timeout=_TIMEOUT_S, retry_handlers=[], logger=_UNHEARD)
+        self._client = WebClient(token, api_url.strip(), timeout=_TIMEOUT_S, retry_handlers=[], logger=_SILENT_LOGGER)
         self.channel = channel
         self.host = http.host_of(api_url)
 
-    def post(self, message: Message, channel: str, **placement: str | bool) -> tuple[str, str]:
+    def post(self, message: SlackMessage, channel: str, **placement: str | bool) -> tuple[str, str]:
         """Returns the channel's ID, which edits and uploads need in place of its name, and the message's `ts`."""
-        answer = self._call("chat.postMessage", message, {"channel": channel, **placement, **_INERT})
+        answer = self._call("chat.postMessage", message, {"channel": channel, **placement, **_NO_AUTO_LINKS})
         return answer.get("channel", channel), answer.get("ts", "")
 
-    def edit(self, message: Message, channel: str, ts: str) -> None:
+    def edit(self, message: SlackMessage, channel: str, ts: str) -> None:
         # Without an empty list, an edit that falls back to text would leave the old blocks showing.
         self._call("chat.update", message, {"channel": channel, "ts": ts, "parse": "none", "blocks": []})
 
     def upload(self, png: bytes, channel: str, thread_ts: str, *, filename: str, title: str) -> None:
-        with _explained(self.host):
+        with _translated_errors(self.host):
             self._client.files_upload_v2(
                 file=png, filename=filename, title=title, alt_txt=title, channel=channel, thread_ts=thread_ts
             )
 
-    def _call(self, method: str, message: Message, arguments: dict[str, Any]) -> Any:
+    def _call(self, method: str, message: SlackMessage, arguments: dict[str, Any]) -> Any:
         def send(content: dict[str, Any]) -> Any:
-            with _explained(self.host):
+            with _translated_errors(self.host):
                 return self._client.api_call(method, json=arguments | content)
 
         return _with_fallback(send, message)
 
 
-def _with_fallback(send: Callable[[dict[str, Any]], _Answer], message: Message) -> _Answer:
+def _with_fallback(send: Callable[[dict[str, Any]], _Answer], message: SlackMessage) -> _Answer:
     if message.blocks:
         try:
             return send({"text": message.text, "blocks": message.blocks})
@@ -114,7 +114,7 @@ def _with_fallback(send: Callable[[dict[str, Any]], _Answer], message: Message) 
 
 
 @contextmanager
-def _explained(host: str) -> Iterator[None]:
+def _translated_errors(host: str) -> Iterator[None]:
     try:
         yield
     except SlackApiError as error:
@@ -126,8 +126,8 @@ def _explained(host: str) -> Iterator[None]:
 
 
 def _failure(host: str, status: int, code: str, headers: Mapping[str, str]) -> SendError:
-    if code in _UNTIL_MENDED:
-        return SinkRefusedError(f"{_UNTIL_MENDED[code]} ({code})")
+    if code in _NEEDS_FIXING:
+        return SinkRefusedError(f"{_NEEDS_FIXING[code]} ({code})")
     if code in _BAD_BLOCKS:
         return _BadBlocksError(f"Slack refuses the message ({code})")
     if code in _GONE:

@@ -16,44 +16,46 @@ from alerter.sinks.text import clip
 _MESSAGE_BUDGET = 8000  # Slack's total is undocumented, and it has refused 11,341
 _FIRST_LINE_LENGTH = 600  # more than any phone shows
 _SHORT_TEXT_LENGTH = 3000  # leaves room for mentions under the 4,000 at which an edit is refused
-_BULLETIN_ROOM = 6200
+_BULLETIN_LENGTH = 6200
 
-_MOST_PINGS = 30  # the last are kept, which are those that `mention` names
+_MAX_PINGS = 30  # the last are kept, which are those that `mention` names
 
 
-class Message(Struct, frozen=True):
+class SlackMessage(Struct, frozen=True):
     text: str  # what a phone's notification shows
     blocks: list[Block]
     short_text: str  # stands in for both if Slack refuses the blocks
 
 
-def whole(notification: Notification, pings: Sequence[str]) -> Message:
+def full(notification: Notification, pings: Sequence[str]) -> SlackMessage:
     """Everything in one message, for a channel without threads or an incident that is already over."""
     incident = notification.incident
-    heading = f"{wording.mark(incident)} {wording.news(notification)} · {wording.subject(incident)}"
+    heading = f"{wording.mark(incident)} {wording.event_label(notification)} · {wording.subject(incident)}"
     blocks = [
         markup.header(heading),
-        markup.section(wording.trouble(incident)),
-        *_labelled([*wording.answers(incident), *wording.also(incident)]),
+        markup.section(wording.problem_text(incident)),
+        *_labelled([*wording.explanation_rows(incident), *wording.absorbed_rows(incident)]),
         *_evidence(incident),
         *_footer(notification),
     ]
     return _message(wording.headline(notification), blocks, wording.body(incident), pings)
 
 
-def parent(notification: Notification, pings: Sequence[str]) -> Message:
+def parent(notification: Notification, pings: Sequence[str]) -> SlackMessage:
     """The message that stands for the incident in the channel, and is edited as it changes."""
     incident = notification.incident
     blocks = [
         markup.header(wording.title(incident)),
-        markup.section(wording.trouble(incident)),
-        *_labelled(wording.answers(incident)),
+        markup.section(wording.problem_text(incident)),
+        *_labelled(wording.explanation_rows(incident)),
         *_footer(notification),
     ]
-    return _message(f"{wording.title(incident)}: {wording.gist(incident)}", blocks, wording.body(incident), pings)
+    return _message(
+        f"{wording.title(incident)}: {wording.summary_with_outcome(incident)}", blocks, wording.body(incident), pings
+    )
 
 
-def detail(incident: Incident) -> Message | None:
+def detail(incident: Incident) -> SlackMessage | None:
     """The log's own lines, for the thread."""
     if not incident.quotes:
         return None
@@ -61,34 +63,34 @@ def detail(incident: Incident) -> Message | None:
     return _message(first_line, [markup.section(first_line), *_evidence(incident)], wording.quotes(incident))
 
 
-def related(absorbed: Sequence[Related]) -> Message:
+def related(absorbed: Sequence[Related]) -> SlackMessage:
     lines = [wording.related(each) for each in absorbed]
     return _message(f"Also: {lines[0]}", _labelled([("Also", line) for line in lines]), lines[1:])
 
 
-def brief(notification: Notification, pings: Sequence[str]) -> Message:
-    """An escalation, a reminder or a resolution, for readers who have had the story."""
+def brief(notification: Notification, pings: Sequence[str]) -> SlackMessage:
+    """An escalation, a reminder or a resolution, for readers who have already seen the details."""
     incident = notification.incident
-    rows = [row for row in wording.answers(incident) if row[0] == "Next" and incident.status == "open"]
+    rows = [row for row in wording.explanation_rows(incident) if row[0] == "Next" and incident.status == "open"]
     headline = wording.headline(notification)
     blocks = [markup.section(headline), *_labelled(rows), *_commands(notification)]
     return _message(headline, blocks, (answer for _, answer in rows), pings)
 
 
-def bulletin(news: Bulletin, pings: Sequence[str]) -> Message:
-    headline = wording.bulletin_headline(news)
-    lines = wording.bulletin_lines(news, _BULLETIN_ROOM)
+def bulletin(message: Bulletin, pings: Sequence[str]) -> SlackMessage:
+    headline = wording.bulletin_headline(message)
+    lines = wording.bulletin_lines(message, _BULLETIN_LENGTH)
     blocks = [markup.header(headline)]
     if lines:
         blocks.append(markup.paragraph([markup.span("\n".join(lines))]))
-    if incident := wording.lone_incident(news):
+    if incident := wording.lone_incident(message):
         where = markup.context(*_where(incident), wording.rule_name(incident))
-        blocks += [*_labelled(wording.answers(incident)), *_evidence(incident), where]
+        blocks += [*_labelled(wording.explanation_rows(incident)), *_evidence(incident), where]
     return _message(headline, blocks, lines, pings)
 
 
-def bulletin_brief(news: Bulletin, pings: Sequence[str]) -> Message:
-    headline = wording.bulletin_headline(news)
+def bulletin_brief(message: Bulletin, pings: Sequence[str]) -> SlackMessage:
+    headline = wording.bulletin_headline(message)
     return _message(headline, [markup.section(headline)], (), pings)
 
 
@@ -112,7 +114,7 @@ def _footer(notification: Notification) -> list[Block]:
 
 
 def _where(incident: Incident) -> list[str]:
-    return [f"Job {wording.job(incident)}" if incident.job else "", wording.place(incident)]
+    return [f"Job {wording.job(incident)}" if incident.job else "", wording.location(incident)]
 
 
 def _commands(notification: Notification) -> list[Block]:
@@ -122,16 +124,16 @@ def _commands(notification: Notification) -> list[Block]:
     return [markup.paragraph(spans)] if spans else []
 
 
-def _message(first_line: str, blocks: list[Block], lines: Iterable[str], pings: Sequence[str] = ()) -> Message:
+def _message(first_line: str, blocks: list[Block], lines: Iterable[str], pings: Sequence[str] = ()) -> SlackMessage:
     """Mentions come last, so that a phone shows the trouble rather than the reader's own name."""
-    pings = pings[-_MOST_PINGS:]
+    pings = pings[-_MAX_PINGS:]
     text = " ".join([_escaped(first_line, _FIRST_LINE_LENGTH), *pings])
     short_text = " ".join([_escaped("\n".join([first_line, *lines]), _SHORT_TEXT_LENGTH), *pings])
     if pings:
         blocks = [*blocks, markup.pings(pings)]
     if len(text) + len(json.dumps(blocks, ensure_ascii=False)) > _MESSAGE_BUDGET:
-        return Message(short_text, [], short_text)
-    return Message(text, blocks, short_text)
+        return SlackMessage(short_text, [], short_text)
+    return SlackMessage(text, blocks, short_text)
 
 
 def _escaped(text: str, limit: int) -> str:

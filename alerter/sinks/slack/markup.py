@@ -1,14 +1,14 @@
 """Slack's building blocks, made so that no text put in them can ping, link or format.
 
-Only `mention` makes live markup, and only from the config. All else goes in `plain_text` or in the text elements of
-`rich_text`. Slack does not promise that those are inert, so what would be live in mrkdwn is defused there as well.
+Only `mention` makes active markup, and only from the config. All other text goes in `plain_text` or in the text
+elements of `rich_text`. Slack does not promise that those are never parsed, so mentions and links are broken there too.
 """
 
 import re
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from alerter.sinks.text import clip, defuse
+from alerter.sinks.text import break_mentions_and_links, clip
 
 Block: TypeAlias = dict[str, Any]
 
@@ -34,7 +34,7 @@ def mention(who: str) -> str:
 
 def escape(text: str) -> str:
     """For a message's own `text`, which is always read as mrkdwn."""
-    return defuse(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return break_mentions_and_links(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
 def header(text: str) -> Block:
@@ -54,7 +54,7 @@ def pings(mentions: Sequence[str]) -> Block:
 
 
 def span(text: str, *styles: str) -> Block:
-    element: Block = {"type": "text", "text": defuse(text)}
+    element: Block = {"type": "text", "text": break_mentions_and_links(text)}
     return element | {"style": dict.fromkeys(styles, True)} if styles else element
 
 
@@ -68,4 +68,8 @@ def preformatted(lines: Sequence[str]) -> Block:
 
 
 def _plain(text: str, limit: int) -> Block:
-    return {"type": "plain_text", "text": clip(defuse(text), limit) or "…", "emoji": False}  # empty is invalid
+    return {
+        "type": "plain_text",
+        "text": clip(break_mentions_and_links(text), limit) or "…",
+        "emoji": False,
+    }  # empty is invalid

@@ -1,7 +1,7 @@
 """An incident's message and its thread, as a bot keeps them.
 
-One notification may take several requests. The receipt notes each post as it lands and travels with any error, and
-the one post that it does not note comes last, so a retry repeats nothing that Slack has confirmed.
+One notification may take several requests. The receipt records each successful post and is attached to any error. The
+one post that it does not record comes last, so a retry repeats nothing that Slack has confirmed.
 """
 
 import time
@@ -13,11 +13,11 @@ from alerter.sinks import wording
 from alerter.sinks.protocol import Bulletin, MessageRefusedError, Notification, Receipt, SendError, SinkRefusedError
 from alerter.sinks.slack import layout
 from alerter.sinks.slack.api import Bot, MessageGoneError
-from alerter.sinks.slack.layout import Message
-from alerter.sinks.text import defuse
+from alerter.sinks.slack.layout import SlackMessage
+from alerter.sinks.text import break_mentions_and_links
 
 
-class Thread:
+class SlackThread:
     """The receipt's keys:
 
     channel, ts    the parent message
@@ -34,37 +34,37 @@ class Thread:
         self._spacing_s = spacing_s
         self._has_posted = False
 
-    def tell(self, notification: Notification, pings: Sequence[str]) -> Receipt | None:
+    def send(self, notification: Notification, pings: Sequence[str]) -> Receipt | None:
         incident = notification.incident
 
         def steps() -> None:
             if not self._receipt and incident.status == "resolved":
-                self._show(layout.whole(notification, pings), incident.severity)
+                self._sync_parent(layout.full(notification, pings), incident.severity)
                 return
-            is_new = self._show(layout.parent(notification, pings), incident.severity)
-            self._show_detail(incident)
-            self._show_absorbed(incident)
+            is_new = self._sync_parent(layout.parent(notification, pings), incident.severity)
+            self._sync_detail(incident)
+            self._sync_absorbed(incident)
             if is_new:
                 return
             if incident.status == "open":
-                self._call_out(layout.brief(notification, pings), incident.severity, notification)
-            elif notification.event == "resolved" and wording.is_news(notification):
+                self._broadcast(layout.brief(notification, pings), incident.severity, notification)
+            elif notification.event == "resolved" and wording.deserves_new_message(notification):
                 self._reply(layout.brief(notification, pings))
 
-        return self._carry_out(steps, notification)
+        return self._run(steps, notification)
 
-    def tell_bulletin(self, bulletin: Bulletin, pings: Sequence[str]) -> Receipt | None:
+    def send_bulletin(self, bulletin: Bulletin, pings: Sequence[str]) -> Receipt | None:
         def steps() -> None:
-            is_new = self._show(layout.bulletin(bulletin, pings), bulletin.severity)
+            is_new = self._sync_parent(layout.bulletin(bulletin, pings), bulletin.severity)
             if not is_new and bulletin.event != "resolved":
-                self._call_out(layout.bulletin_brief(bulletin, pings), bulletin.severity, bulletin)
+                self._broadcast(layout.bulletin_brief(bulletin, pings), bulletin.severity, bulletin)
 
-        return self._carry_out(steps, bulletin)
+        return self._run(steps, bulletin)
 
     def attach(self, png: bytes, incident: Incident) -> None:
         if not self._receipt:
             return
-        title = defuse(f"{wording.run_name(incident)}: {wording.rule_name(incident)}")
+        title = break_mentions_and_links(f"{wording.run_name(incident)}: {wording.rule_name(incident)}")
         try:
             self._bot.upload(
                 png, self._receipt["channel"], self._receipt["ts"], filename=f"{incident.id}.png", title=title
@@ -72,9 +72,9 @@ class Thread:
         except SinkRefusedError as error:  # an app without files:write can still post alerts
             raise MessageRefusedError(str(error)) from None
 
-    def _carry_out(self, steps: Callable[[], None], message: Notification | Bulletin) -> Receipt | None:
-        if not self._receipt and not wording.is_news(message):
-            return None  # it was told in a summary, and a small change does not earn it a message of its own
+    def _run(self, steps: Callable[[], None], message: Notification | Bulletin) -> Receipt | None:
+        if not self._receipt and not wording.deserves_new_message(message):
+            return None  # it was only in a summary, and a small update is not worth a message of its own
         try:
             try:
                 steps()
@@ -88,7 +88,7 @@ class Thread:
             raise
         return self._receipt
 
-    def _show(self, parent: Message, severity: Severity) -> bool:
+    def _sync_parent(self, parent: SlackMessage, severity: Severity) -> bool:
         """Post the parent or bring it up to date. True if it is new."""
         if self._receipt:
             self._bot.edit(parent, self._receipt["channel"], self._receipt["ts"])
@@ -97,7 +97,7 @@ class Thread:
         self._receipt = {"channel": channel, "ts": ts, "configured": self._bot.channel, "severity": severity.value}
         return True
 
-    def _show_detail(self, incident: Incident) -> None:
+    def _sync_detail(self, incident: Incident) -> None:
         detail = layout.detail(incident)
         if detail is None:
             return
@@ -111,22 +111,22 @@ class Thread:
                 self._receipt["detail_ts"] = self._reply(detail)
         self._receipt["detail_crc"] = crc
 
-    def _show_absorbed(self, incident: Incident) -> None:
+    def _sync_absorbed(self, incident: Incident) -> None:
         shown = self._receipt.get("absorbed", "").split()
         if fresh := [related for related in incident.absorbed if related.id not in shown]:
             self._reply(layout.related(fresh))
             self._receipt["absorbed"] = " ".join(related.id for related in incident.absorbed)
 
-    def _call_out(self, brief: Message, severity: Severity, message: Notification | Bulletin) -> None:
+    def _broadcast(self, brief: SlackMessage, severity: Severity, message: Notification | Bulletin) -> None:
         """Edits notify nobody, so what must be noticed is a reply that the channel sees too."""
         if message.reminder or severity > Severity(self._receipt["severity"]):
             self._reply(brief, reply_broadcast=True)
             self._receipt["severity"] = severity.value
 
-    def _reply(self, message: Message, **placement: bool) -> str:
+    def _reply(self, message: SlackMessage, **placement: bool) -> str:
         return self._post(message, self._receipt["channel"], thread_ts=self._receipt["ts"], **placement)[1]
 
-    def _post(self, message: Message, channel: str, **placement: str | bool) -> tuple[str, str]:
+    def _post(self, message: SlackMessage, channel: str, **placement: str | bool) -> tuple[str, str]:
         if self._has_posted:
             time.sleep(self._spacing_s)  # `notify` spaces notifications, but cannot see the posts within one
         posted = self._bot.post(message, channel, **placement)

@@ -23,14 +23,14 @@ def failure(of):
 
 
 @pytest.mark.parametrize("error", [*RETRIED, "never_heard_of_it", "login_page"])
-def test_passing_trouble_is_left_to_notify_to_retry(slack, either, error):
+def test_passing_problem_is_left_to_notify_to_retry(slack, either, error):
     slack.fail(error)
     assert type(failure(either)) is SendError
     assert len(slack.requests) == 1
 
 
 @pytest.mark.parametrize("error", HELD)
-def test_what_a_person_must_mend_holds_a_bot(slack, bot, error):
+def test_what_a_person_must_fix_holds_a_bot(slack, bot, error):
     slack.fail(error)
     refusal = failure(bot)
     assert type(refusal) is SinkRefusedError
@@ -38,7 +38,7 @@ def test_what_a_person_must_mend_holds_a_bot(slack, bot, error):
 
 
 @pytest.mark.parametrize("error", ["action_prohibited", "no_service", "channel_not_found", "channel_is_archived", 404])
-def test_what_a_person_must_mend_holds_a_webhook(slack, webhook, error):
+def test_what_a_person_must_fix_holds_a_webhook(slack, webhook, error):
     slack.fail(error)
     assert type(failure(webhook)) is SinkRefusedError
 

@@ -116,7 +116,7 @@ def test_a_mention_may_be_spelled_as_slack_shows_it(who, markup):
         (bulletin(event="resolved", incidents=[ENDED]), False),
     ],
 )
-def test_a_webhook_wants_only_news_and_a_bot_everything(webhook, bot, message, wanted):
+def test_a_webhook_wants_only_what_deserves_a_new_message_and_a_bot_everything(webhook, bot, message, wanted):
     assert webhook.wants(message) == wanted
     assert bot.wants(message)
 

@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from alerter.model import JobState
-from alerter.notify.ledger import Reason
+from alerter.notify.incident_log import WithheldReason
 from alerter.notify.settings import QuietHours
 from alerter.settings import Duration, Settings
 from alerter.sinks.console import ConsoleSink
@@ -195,7 +195,7 @@ class TestQuietHours:
         time.passes(8 * HOUR - 1)
         assert team.heard == ["opened job000"]
         assert len(audit.heard) == 4
-        assert time.withheld("lasting", "team") is Reason.QUIET_HOURS
+        assert time.withheld("lasting", "team") is WithheldReason.QUIET_HOURS
         time.passes()
         assert team.heard[1:] == ["opened lasting", "summary passing diverged (resolved)"]
         assert time.withheld("lasting", "team") is None

@@ -9,8 +9,8 @@ import time
 import pytest
 
 from alerter.model import Change, Plot, Quote
-from alerter.notify import illustrator, retry
-from alerter.notify.ledger import Group
+from alerter.notify import chart_sender, retry
+from alerter.notify.incident_log import RunGroup
 from alerter.notify.notifier import Notifier
 from alerter.notify.settings import NotifySettings
 from alerter.settings import Secret
@@ -169,7 +169,7 @@ def test_an_incident_is_one_slack_message_across_a_restart(loop, slack):
 
 
 @pytest.mark.parametrize("fault", [500, "ratelimited", "token_revoked"])
-def test_slacks_trouble_loses_nothing_and_doubles_nothing(loop, slack, fault):
+def test_slacks_problem_loses_nothing_and_doubles_nothing(loop, slack, fault):
     slack.fail(fault, times=2, skip=1, retry_after=0)  # between the message and the first reply in its thread
     daemon = loop(team=bot(slack))
     daemon.record("opened", incident("a", quotes=[Quote(1, "loss 9")]), incident("b"))
@@ -183,7 +183,7 @@ def test_a_revoked_token_holds_the_alert_and_is_lasting_at_once(loop, slack):
     daemon.record("opened", incident("a"))
     daemon.until(lambda: daemon.notifier.health()[0].lasting)
     assert slack.token not in daemon.notifier.health()[0].failing
-    slack.mend()
+    slack.clear_faults()
     daemon.drain()
     assert len(slack.messages) == 1
 
@@ -209,7 +209,7 @@ def test_200_deaths_are_two_slack_messages_that_name_them_all(loop, slack, sink)
 def test_a_job_array_is_one_slack_message_that_counts(loop, slack):
     daemon = loop(team=bot(slack))
     for n in range(14):
-        daemon.record("opened", incident(f"task{n}"), group=Group("4242", "sweep", 60))
+        daemon.record("opened", incident(f"task{n}"), group=RunGroup("4242", "sweep", 60))
         daemon.drain()
     (message,) = slack.messages
     assert "14 of 60 runs of sweep diverged" in message.text
@@ -217,7 +217,7 @@ def test_a_job_array_is_one_slack_message_that_counts(loop, slack):
 
 def test_a_chart_follows_its_alert_into_the_thread_and_delays_no_other(loop, slack, monkeypatch):
     drawn = threading.Event()
-    monkeypatch.setattr(illustrator, "draw", lambda incident: drawn.wait(TIMEOUT_S) and b"png")
+    monkeypatch.setattr(chart_sender, "draw", lambda incident: drawn.wait(TIMEOUT_S) and b"png")
     daemon = loop(team=bot(slack))
     daemon.record("opened", incident("a", plot=PLOT), incident("b"))
     daemon.drain()
@@ -228,7 +228,7 @@ def test_a_chart_follows_its_alert_into_the_thread_and_delays_no_other(loop, sla
 
 
 def test_a_chart_that_slack_refuses_is_logged_and_holds_nothing(loop, slack, monkeypatch, caplog):
-    monkeypatch.setattr(illustrator, "draw", lambda incident: b"png")
+    monkeypatch.setattr(chart_sender, "draw", lambda incident: b"png")
     slack.scopes.remove("files:write")
     daemon = loop(team=bot(slack))
     daemon.record("opened", incident("a", plot=PLOT))

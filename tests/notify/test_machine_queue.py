@@ -1,5 +1,5 @@
 from alerter.notify import outbox
-from alerter.notify.ledger import Reason
+from alerter.notify.incident_log import WithheldReason
 from alerter.sinks.protocol import SendError
 from tests.notify.timeline import CRITICAL, HOUR, MINUTE, Machine, incident
 
@@ -87,7 +87,7 @@ def test_repeats_do_not_pile_up_in_an_outage(start):
 
 
 def test_a_full_outbox_drops_the_oldest_untold_incident_by_name_but_no_resolution_that_is_owed(start, monkeypatch):
-    monkeypatch.setattr(outbox, "MOST_LETTERS", 4)
+    monkeypatch.setattr(outbox, "MAX_ENTRIES", 4)
     audit = Machine()
     time = start({"audit": audit})
     time.open(incident("told"))
@@ -99,4 +99,4 @@ def test_a_full_outbox_drops_the_oldest_untold_incident_by_name_but_no_resolutio
     assert time.health("audit").queued == 4
     time.passes()
     assert audit.heard[-2:] == ["resolved told", "opened f"]
-    assert time.withheld("a", "audit") is Reason.OUTBOX_FULL
+    assert time.withheld("a", "audit") is WithheldReason.OUTBOX_FULL

@@ -1,4 +1,4 @@
-"""History is not news."""
+"""What a log held before it was first read does not alert."""
 
 import pytest
 
@@ -20,20 +20,20 @@ def test_what_is_still_wrong_in_a_live_run_is_told_and_what_healed_is_not(virtua
     append(virtual.logs / "a.out", steps(1, 100) + steps(101, 104, loss=9) + steps(105, 400) + nan(401) + nan(402))
     virtual.start()
     virtual.wait(5)
-    assert virtual.story == [("opened", "non_finite")]
+    assert virtual.events == [("opened", "non_finite")]
 
 
-def test_trouble_in_a_log_that_has_gone_quiet_is_told_only_if_it_grows_again(virtual):
+def test_problem_in_a_log_that_has_gone_quiet_is_told_only_if_it_grows_again(virtual):
     append(virtual.logs / "a.out", steps(1, 50) + nan(51) + nan(52), age_s=HOUR)
     virtual.start()
     virtual.wait(60)
     assert virtual.alerts == []
     virtual.write("a.out", nan(53))
     virtual.wait(5)
-    assert virtual.story == [("opened", "non_finite")]
+    assert virtual.events == [("opened", "non_finite")]
 
 
-def test_the_end_in_one_file_makes_the_trouble_in_the_other_history(virtual):
+def test_the_end_in_one_file_makes_the_problem_in_the_other_history(virtual):
     virtual.configure(watch=["logs/*.out", "logs/*.err"])
     append(virtual.logs / "a.out", steps(1, 50) + nan(51))
     append(virtual.logs / "a.err", OOM)
@@ -43,11 +43,11 @@ def test_the_end_in_one_file_makes_the_trouble_in_the_other_history(virtual):
 
 
 @pytest.mark.parametrize("age_s", [0, HOUR, WEEK])
-def test_history_teaches_the_baseline_that_news_is_judged_by(virtual, age_s):
+def test_history_teaches_the_baseline_that_new_lines_are_judged_by(virtual, age_s):
     append(virtual.logs / "a.out", steps(1, 300), age_s=age_s)
     virtual.start()
     virtual.write("a.out", steps(301, 306, loss=9))
-    assert virtual.story[0] == ("opened", "loss_spike")
+    assert virtual.events[0] == ("opened", "loss_spike")
 
 
 def test_an_old_crash_is_not_told_when_its_log_is_used_again(virtual):
@@ -58,14 +58,14 @@ def test_an_old_crash_is_not_told_when_its_log_is_used_again(virtual):
     assert virtual.alerts == []
 
 
-def test_a_job_that_dies_in_its_first_second_is_news(virtual):
+def test_a_job_that_dies_in_its_first_second_is_reported(virtual):
     virtual.start()
     virtual.write("new.out", OOM)
     virtual.wait(10)
-    assert virtual.story == [("opened", "crash")]
+    assert virtual.events == [("opened", "crash")]
 
 
-def test_logs_that_appear_or_grow_while_the_daemon_is_down_are_news(virtual):
+def test_logs_that_appear_or_grow_while_the_daemon_is_down_are_reported(virtual):
     append(virtual.logs / "ancient.out", steps(1, 50), age_s=WEEK)
     append(virtual.logs / "known.out", steps(1, 50))
     virtual.start()
@@ -89,14 +89,14 @@ def test_a_watch_added_later_has_a_history_of_its_own(virtual):
     assert virtual.runs["a"].state == "crashed"
 
 
-def test_a_log_that_appears_while_its_glob_is_respelled_is_still_news(virtual):
+def test_a_log_that_appears_while_its_glob_is_edited_is_still_reported(virtual):
     virtual.start()
     virtual.stop()
     append(virtual.logs / "new.out", OOM)
     virtual.configure(watch=["logs/[a-z]*.out"])
     virtual.start()
     virtual.wait(10)
-    assert virtual.story == [("opened", "crash")]
+    assert virtual.events == [("opened", "crash")]
 
 
 def test_history_is_not_shown_as_open_or_as_training(virtual):

@@ -1,4 +1,4 @@
-"""What one sink has heard. A thread exists from the delivery of a subject's opening to that of its resolution."""
+"""What one sink has been sent. A conversation lasts from a subject's opening to its resolution."""
 
 from collections.abc import Iterator
 
@@ -11,12 +11,12 @@ from alerter.store import Store
 _TABLE = "threads"
 
 
-class Thread(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Conversation(Struct, frozen=True, kw_only=True, omit_defaults=True):
     sink: str
     subject: str
     members: frozenset[str]  # the ids of its incidents: one, unless the subject is a group's
     severity: Severity
-    announced: int  # how many members it had when it was last news
+    announced: int  # how many members it had at its last alert
     alerted_at: float  # the last opening, escalation or reminder
     reminders: int = 0  # since the opening or the last escalation
     summarised: bool = False  # it was only named in a summary, and has no message of its own
@@ -27,28 +27,30 @@ class Thread(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return f"{self.sink}/{self.subject}"
 
 
-class Threads:
+class Conversations:
     def __init__(self, store: Store, sink: str) -> None:
-        self._table = store.table(_TABLE, Thread)
-        self._by_subject = {thread.subject: thread for thread in self._table.values() if thread.sink == sink}
+        self._table = store.table(_TABLE, Conversation)
+        self._by_subject = {
+            conversation.subject: conversation for conversation in self._table.values() if conversation.sink == sink
+        }
 
     @staticmethod
     def stored_sinks(store: Store) -> set[str]:
-        return {thread.sink for thread in store.table(_TABLE, Thread).values()}
+        return {conversation.sink for conversation in store.table(_TABLE, Conversation).values()}
 
-    def __iter__(self) -> Iterator[Thread]:
+    def __iter__(self) -> Iterator[Conversation]:
         return iter(self._by_subject.values())
 
-    def get(self, subject: str) -> Thread | None:
+    def get(self, subject: str) -> Conversation | None:
         return self._by_subject.get(subject)
 
-    def tells_of(self, subject: str, incident_id: str) -> bool:
+    def includes(self, subject: str, incident_id: str) -> bool:
         return subject in self._by_subject and incident_id in self._by_subject[subject].members
 
-    def put(self, thread: Thread) -> None:
-        self._by_subject[thread.subject] = thread
-        self._table.put(thread.key, thread)
+    def put(self, conversation: Conversation) -> None:
+        self._by_subject[conversation.subject] = conversation
+        self._table.put(conversation.key, conversation)
 
     def close(self, subject: str) -> None:
-        if thread := self._by_subject.pop(subject, None):
-            self._table.delete(thread.key)
+        if conversation := self._by_subject.pop(subject, None):
+            self._table.delete(conversation.key)

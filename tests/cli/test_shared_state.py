@@ -2,16 +2,16 @@
 
 import pytest
 
-from alerter.cli import asking
-from alerter.notify.ledger import Group
+from alerter.cli import shared_state
+from alerter.notify.incident_log import RunGroup
 from alerter.store.lock import Lock
-from tests.cli.asked import Site
+from tests.cli.state_site import Site
 from tests.notify.timeline import CRITICAL, incident
 
 
 @pytest.fixture
 def site(tmp_path, monkeypatch):
-    monkeypatch.setattr(asking, "PATIENCE_S", 30)
+    monkeypatch.setattr(shared_state, "TIMEOUT_S", 30)
     monkeypatch.setenv("LOGNAME", "ada")
     site = Site(tmp_path)
     site.record("opened", incident("7f3a9c", CRITICAL, run="sft"), incident("7f00aa", run="dpo"))
@@ -41,7 +41,7 @@ def test_ack_takes_several_ids_and_one_that_has_closed_does_not_stop_the_others(
 
 
 def test_ack_says_that_it_covers_a_group(site):
-    site.record("opened", incident("aa01"), incident("aa02"), group=Group("4242", "sweep", 2))
+    site.record("opened", incident("aa01"), incident("aa02"), group=RunGroup("4242", "sweep", 2))
     with site.daemon():
         assert "those like it in sweep" in site.run("ack", "aa01").stdout
     assert acknowledged(site).keys() == {"aa01", "aa02"}
@@ -53,7 +53,7 @@ def test_accept_hands_the_whole_id_to_the_daemon(site):
     assert site.accepted == ["7f00aa"]
 
 
-def test_the_daemons_own_trouble_has_no_level_to_accept(site):
+def test_the_daemons_own_problem_has_no_level_to_accept(site):
     site.record("opened", incident("dd", rule="daemon_health", run=None))
     result = site.run("accept", "dd")
     assert result.exit_code == 1
@@ -70,7 +70,7 @@ def test_with_the_daemon_down_it_says_so_and_the_request_waits(site):
 
 
 def test_a_daemon_that_does_not_answer_is_named(site, monkeypatch):
-    monkeypatch.setattr(asking, "PATIENCE_S", 0.01)
+    monkeypatch.setattr(shared_state, "TIMEOUT_S", 0.01)
     lock = Lock(site.state_dir)
     assert "has not answered" in site.run("ack", "7f3").stderr
     lock.release()

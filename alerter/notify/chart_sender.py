@@ -1,4 +1,4 @@
-"""Charts follow their alerts, drawn and uploaded on a thread of their own: they can fail, but delay nothing."""
+"""Draws and uploads charts on a separate thread, after their alerts, so that a chart never delays an alert."""
 
 import logging
 from collections.abc import Collection
@@ -12,28 +12,28 @@ from alerter.sinks.text import mask
 
 log = logging.getLogger(__name__)
 
-MOST_WAITING = 20  # each costs a login node about a second of CPU
+MAX_WAITING = 20  # each costs a login node about a second of CPU
 
 
-class Illustrator:
+class ChartSender:
     def __init__(self) -> None:
         self._worker = Worker("charts")
 
-    def follow_up(
+    def send_chart_for(
         self, sink: Sink, message: Notification | Bulletin, receipt: Receipt | None, secrets: Collection[str]
     ) -> None:
         """Chart an opening or an escalation that has just been delivered."""
         if not sink.takes_charts or not isinstance(message, Notification) or not message.incident.plot:
             return
         is_alarm = message.incident.status == "open" and (message.event == "opened" or message.escalated)
-        if is_alarm and self._worker.backlog < MOST_WAITING:
-            self._worker.submit(partial(_illustrate, sink, message.incident, receipt or message.receipt, secrets))
+        if is_alarm and self._worker.backlog < MAX_WAITING:
+            self._worker.submit(partial(_draw_and_send, sink, message.incident, receipt or message.receipt, secrets))
 
     def close(self) -> None:
         self._worker.close()
 
 
-def _illustrate(sink: Sink, incident: Incident, receipt: Receipt, secrets: Collection[str]) -> None:
+def _draw_and_send(sink: Sink, incident: Incident, receipt: Receipt, secrets: Collection[str]) -> None:
     try:
         if png := draw(incident):
             sink.send_chart(png, incident, receipt)

@@ -1,7 +1,7 @@
-"""The monitors' three inputs: bytes from the tailer, the scheduler's word, and the time.
+"""Feeds the monitors their three inputs: bytes from the tailer, job states from Slurm, and the time.
 
-Silence is never judged on old knowledge: before a run's deadline is acted on, each of its logs is read to its end.
-So a backlog or a hung mount makes no stall.
+Before a run's deadline is acted on, each of its logs is read to its end. So neither a backlog nor a hung mount is
+mistaken for a stall.
 """
 
 import logging
@@ -12,36 +12,36 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from alerter.config.watch import Watch
-from alerter.daemon.clock import Clock
-from alerter.daemon.run import Log, Run
-from alerter.daemon.runs import FRESH_S, Runs
+from alerter.daemon.clock import DaemonClock
+from alerter.daemon.run import FileRecord, WatchedRun
+from alerter.daemon.runs import FRESH_S, RunRegistry
 from alerter.model import Change, JobState
 from alerter.monitor.monitor import Arrival, Monitor
-from alerter.slurm.tracker import FINAL
+from alerter.slurm.tracker import FINAL_STATES
 from alerter.tailing.reports import Checked, Chunk, Found, Gone, Named, Replaced, Rewound
 from alerter.tailing.tailer import HUNG_AFTER_S, Tailer
 
 log = logging.getLogger(__name__)
 
-_SETTLE_S = 1.0  # for the run's other logs to be met: X.err may hold the end that X.out lacks
+_OTHER_LOGS_WAIT_S = 1.0  # for the run's other logs to be found: X.err may hold the error that X.out lacks
 _RECHECK_S = 10.0  # a check goes unanswered while its log cannot be read
 
-Placer = Callable[[str, Log, Watch], Run]
+RunChooser = Callable[[str, FileRecord, Watch], WatchedRun]
 
 
-class Intake:
-    def __init__(self, runs: Runs, tailer: Tailer, clock: Clock) -> None:
+class MonitorDriver:
+    def __init__(self, runs: RunRegistry, tailer: Tailer, clock: DaemonClock) -> None:
         self.faults: dict[str, str] = {}  # a rule, format or run that raised -> the first error
         self._runs = runs
         self._tailer = tailer
         self._clock = clock
         self._next_due = 0.0
 
-    def take(self, report: Found | Named | Replaced | Rewound | Checked | Gone) -> None:
+    def handle(self, report: Found | Named | Replaced | Rewound | Checked | Gone) -> None:
         match report:
             case Found():
                 alias = report.alias if report.alias != report.path else None
-                self._runs.tables.logs.put(report.path, Log(report.position, report.watch, report.mtime, alias))
+                self._runs.tables.logs.put(report.path, FileRecord(report.position, report.watch, report.mtime, alias))
             case Named():
                 self._named(report)
             case Replaced():
@@ -53,81 +53,83 @@ class Intake:
             case Gone():
                 self._gone(report)
 
-    def chunk(self, chunk: Chunk, place: Placer) -> None:
-        """`place` chooses the run for a log that has none."""
+    def feed(self, chunk: Chunk, choose_run: RunChooser) -> None:
+        """`choose_run` chooses the run for a log that has none."""
         if chunk.path in self._runs.rewinding:
             return
-        run = self._runs.of(chunk.path) or self._adopt(chunk, place)
+        run = self._runs.for_path(chunk.path) or self._adopt(chunk, choose_run)
         if run is None:
             return
-        with self._turn(run) as monitor:
+        with self._using_monitor(run) as monitor:
             if chunk.path in self._runs.rewinding:  # the snapshot was lost, and this chunk will come again
                 return
             run.logs[chunk.path] = replace(run.logs[chunk.path], position=chunk.position)
             run.record.changed_at = max(run.record.changed_at, chunk.mtime if chunk.history else self._clock.wall)
-            (self._feed_history if chunk.history else self._feed_news)(run, monitor, chunk)
+            (self._feed_history if chunk.history else self._feed_new)(run, monitor, chunk)
         if chunk.history and chunk.caught_up:
-            self._runs.shelve(run)
+            self._runs.unload(run)
 
     def _named(self, report: Named) -> None:
-        """Slurm's spelling of the path is what ties the log to its job."""
-        if run := self._runs.of(report.path):
+        """Store the path as Slurm gave it, which is what links the log to its job."""
+        if run := self._runs.for_path(report.path):
             run.logs[report.path] = replace(run.logs[report.path], alias=report.alias)
         elif known := self._runs.tables.logs.get(report.path):
             self._runs.tables.logs.put(report.path, replace(known, alias=report.alias))
 
     def _replaced(self, report: Replaced) -> None:
-        run = self._runs.of(report.path)
+        run = self._runs.for_path(report.path)
         if run is None:
-            known = self._runs.tables.logs.get(report.path) or Log(report.position, report.watch, self._clock.wall)
+            known = self._runs.tables.logs.get(report.path) or FileRecord(
+                report.position, report.watch, self._clock.wall
+            )
             self._runs.tables.logs.put(report.path, replace(known, position=report.position))
         elif report.path not in self._runs.rewinding:
             run.logs[report.path] = replace(run.logs[report.path], position=report.position)
-            with self._turn(run) as monitor:
-                self._pass_on(run, monitor.begin_file(report.path, report.position.generation, self._clock.now))
+            with self._using_monitor(run) as monitor:
+                self._report(run, monitor.begin_file(report.path, report.position.generation, self._clock.now))
 
     def _gone(self, report: Gone) -> None:
         self._runs.rewinding.pop(report.path, None)
-        if run := self._runs.of(report.path):
+        if run := self._runs.for_path(report.path):
             self._runs.detach(run, report.path)
-            with self._turn(run) as monitor:
-                self._pass_on(run, monitor.drop_file(report.path, self._clock.now))
+            with self._using_monitor(run) as monitor:
+                self._report(run, monitor.drop_file(report.path, self._clock.now))
                 self._runs.stage(run)
             if not run.logs and not (monitor.view.job and not monitor.view.ended):
                 self._runs.forget(run, "Its log was deleted.")
         self._runs.tables.logs.delete(report.path)
 
-    def hear(self, run: Run, job: JobState) -> None:
-        """An end waits until the logs are read, since their last words usually explain it."""
-        run.record.unheard = [*run.record.unheard, job]
+    def update_job(self, run: WatchedRun, job: JobState) -> None:
+        """Pass on a job's state. A final state waits until the logs are read, since they usually explain it."""
+        run.record.pending_job_states = [*run.record.pending_job_states, job]
         run.record.changed_at = self._clock.wall
         self._runs.touch(run)
-        if job.state in FINAL:
-            self._set_due(run, self._clock.now + _SETTLE_S)
+        if job.state in FINAL_STATES:
+            self._set_due(run, self._clock.now + _OTHER_LOGS_WAIT_S)
         else:
-            with self._turn(run) as monitor:
-                self._hear_all(run, monitor)
+            with self._using_monitor(run) as monitor:
+                self._apply_job_states(run, monitor)
 
     def accept(self, incident_id: str) -> None:
         for run in self._runs:
-            if any(incident.id == incident_id for incident in self._runs.news.told(run.key)):
-                with self._turn(run) as monitor:
-                    self._pass_on(run, monitor.accept(incident_id, self._clock.now))
+            if any(incident.id == incident_id for incident in self._runs.history_filter.reported(run.key)):
+                with self._using_monitor(run) as monitor:
+                    self._report(run, monitor.accept(incident_id, self._clock.now))
 
-    def excuse_silence(self, root: str) -> None:
-        """This root could not be read until now."""
+    def restart_stall_timers(self, root: str) -> None:
+        """Call it when a root is readable again: the time that it was not must not count as silence."""
         for run in self._runs:
             if run.record.due is not None and any(self._tailer.root_of(path) == root for path in run.logs):
                 run.awaited.clear()
-                with self._turn(run) as monitor:
+                with self._using_monitor(run) as monitor:
                     monitor.excuse_silence(self._clock.now)
 
-    def look_ahead(self) -> None:
-        """Deadlines were set behind our back."""
+    def rescan_deadlines(self) -> None:
+        """Call it after changing a run's `due` from outside this class."""
         self._next_due = self._clock.now
 
     def check_due(self) -> float:
-        """Ask after the logs of each run whose deadline has passed. Returns when to call this again."""
+        """Have the tailer check the logs of each run whose deadline has passed. Returns when to call this again."""
         now = self._clock.now
         if now >= self._next_due:
             for run in self._runs:
@@ -138,42 +140,44 @@ class Intake:
         return self._next_due
 
     def _checked(self, report: Checked) -> None:
-        run = self._runs.of(report.path)
+        run = self._runs.for_path(report.path)
         if run and report.path in run.awaited and report.path not in self._runs.rewinding:
             run.awaited.remove(report.path)
             if not run.awaited:
                 self._judge(run)
 
-    def _adopt(self, chunk: Chunk, place: Placer) -> Run | None:
+    def _adopt(self, chunk: Chunk, choose_run: RunChooser) -> WatchedRun | None:
         config = self._runs.config
         watch = config.covering(chunk.path) or config.watch_by_id(chunk.watch)
         if watch is None:  # in flight while a reload removed its watch
             return None
-        known = self._runs.tables.logs.get(chunk.path) or Log(chunk.position, chunk.watch, chunk.mtime)
-        run = place(chunk.path, known, watch)
+        known = self._runs.tables.logs.get(chunk.path) or FileRecord(chunk.position, chunk.watch, chunk.mtime)
+        run = choose_run(chunk.path, known, watch)
         self._runs.attach(run, chunk.path, replace(known, watch=chunk.watch))
         return run
 
-    def _feed_history(self, run: Run, monitor: Monitor, chunk: Chunk) -> None:
-        """It is fed as of when it was written, so a job that hung before we looked is overdue at once."""
+    def _feed_history(self, run: WatchedRun, monitor: Monitor, chunk: Chunk) -> None:
+        """History is fed with the time at which it was written, so a job that hung earlier is overdue at once."""
         written_at = max(chunk.mtime if run.record.live else 0.0, *(each.history_at for each in run.logs.values()))
         age = max(0.0, self._clock.wall - written_at)
-        run.record.unsettled = True
+        run.record.history_unreviewed = True
         changes = monitor.feed(chunk.path, chunk.data, self._clock.now - age, arrival=Arrival.HISTORY)
-        self._runs.news.report_endings(run, changes)
+        self._runs.history_filter.report_resolutions(run, changes)
 
-    def _feed_news(self, run: Run, monitor: Monitor, chunk: Chunk) -> None:
+    def _feed_new(self, run: WatchedRun, monitor: Monitor, chunk: Chunk) -> None:
         if not run.record.live:
-            self._runs.news.report_endings(run, monitor.tick(self._clock.now))  # what history left pending is history
+            self._runs.history_filter.report_resolutions(
+                run, monitor.tick(self._clock.now)
+            )  # whatever the history left pending is not reported
             monitor.excuse_silence(self._clock.now)
-            run.record.live = run.record.unsettled = True
+            run.record.live = run.record.history_unreviewed = True
         arrival = Arrival.BACKLOG if chunk.backlog else Arrival.LIVE
-        self._pass_on(run, monitor.feed(chunk.path, chunk.data, self._clock.now, arrival=arrival))
+        self._report(run, monitor.feed(chunk.path, chunk.data, self._clock.now, arrival=arrival))
 
-    def _check(self, run: Run) -> None:
-        if run.awaited and run.record.unheard:  # the logs cannot be read, but the scheduler's word stands alone
-            with self._turn(run) as monitor:
-                self._hear_all(run, monitor)
+    def _check(self, run: WatchedRun) -> None:
+        if run.awaited and run.record.pending_job_states:  # the logs cannot be read, so go by the job's state alone
+            with self._using_monitor(run) as monitor:
+                self._apply_job_states(run, monitor)
         if not run.awaited:
             run.asked_at = self._clock.now
         run.awaited = set(run.logs)
@@ -183,44 +187,45 @@ class Intake:
         if not run.logs:
             self._judge(run)
 
-    def _judge(self, run: Run) -> None:
-        with self._turn(run) as monitor:
+    def _judge(self, run: WatchedRun) -> None:
+        with self._using_monitor(run) as monitor:
             if any(path in self._runs.rewinding for path in run.logs):
                 return
-            if self._clock.now - run.asked_at > HUNG_AFTER_S:  # what held us up may have held up the job as well
+            # whatever blocked our reading may have blocked the job too
+            if self._clock.now - run.asked_at > HUNG_AFTER_S:
                 monitor.excuse_silence(self._clock.now)
-            if run.record.unsettled:
-                self._settle(run, monitor)
-            self._hear_all(run, monitor)
-            self._pass_on(run, monitor.tick(self._clock.now))
+            if run.record.history_unreviewed:
+                self._review_history(run, monitor)
+            self._apply_job_states(run, monitor)
+            self._report(run, monitor.tick(self._clock.now))
         if not run.record.live:
-            self._runs.shelve(run)
+            self._runs.unload(run)
 
-    def _settle(self, run: Run, monitor: Monitor) -> None:
-        run.record.unsettled = False
-        news = self._runs.news
-        news.withdraw(run.key, "Reading the log again did not show it.", but=monitor.open_incidents())
+    def _review_history(self, run: WatchedRun, monitor: Monitor) -> None:
+        run.record.history_unreviewed = False
+        history_filter = self._runs.history_filter
+        history_filter.close_all(run.key, "Reading the log again did not show it.", keep=monitor.open_incidents())
         seems_live = self._clock.wall - run.record.changed_at < FRESH_S and monitor.view.death is None
         if (run.record.live or seems_live) and not monitor.view.ended:
-            news.announce(run, monitor.open_incidents())
-        if news.told(run.key):
+            history_filter.report_open(run, monitor.open_incidents())
+        if history_filter.reported(run.key):
             self._runs.stage(run)
 
-    def _hear_all(self, run: Run, monitor: Monitor) -> None:
-        jobs, run.record.unheard = run.record.unheard, []
+    def _apply_job_states(self, run: WatchedRun, monitor: Monitor) -> None:
+        jobs, run.record.pending_job_states = run.record.pending_job_states, []
         if jobs and not run.record.live:
-            run.record.live = run.record.unsettled = True
-        self._pass_on(run, [change for job in jobs for change in monitor.hear(job, self._clock.now)])
+            run.record.live = run.record.history_unreviewed = True
+        self._report(run, [change for job in jobs for change in monitor.hear(job, self._clock.now)])
 
-    def _pass_on(self, run: Run, changes: list[Change]) -> None:
+    def _report(self, run: WatchedRun, changes: list[Change]) -> None:
         if changes:
-            news = self._runs.news
-            (news.report if run.record.live else news.report_endings)(run, changes)
+            history_filter = self._runs.history_filter
+            (history_filter.report if run.record.live else history_filter.report_resolutions)(run, changes)
             self._runs.stage(run)
 
     @contextmanager
-    def _turn(self, run: Run) -> Iterator[Monitor]:
-        """Use a run's monitor, and afterwards note when it is next due. A fault in it costs that run one turn."""
+    def _using_monitor(self, run: WatchedRun) -> Iterator[Monitor]:
+        """Use a run's monitor, then update its deadline. An exception in it is reported, and skips only this use."""
         monitor = self._runs.monitor(run)
         try:
             yield monitor
@@ -235,12 +240,12 @@ class Intake:
             run.record.ended = monitor.view.ended
             for path in run.logs:
                 self._tailer.set_ended(path, run.record.ended)
-        if run.record.unsettled or run.record.unheard:
-            due = min(when for when in (due, run.record.due, self._clock.now + _SETTLE_S) if when is not None)
+        if run.record.history_unreviewed or run.record.pending_job_states:
+            due = min(when for when in (due, run.record.due, self._clock.now + _OTHER_LOGS_WAIT_S) if when is not None)
         if not run.awaited:
             self._set_due(run, due)
 
-    def _set_due(self, run: Run, due: float | None) -> None:
+    def _set_due(self, run: WatchedRun, due: float | None) -> None:
         run.record.due = due
         if due is not None:
             self._next_due = min(self._next_due, due)

@@ -13,9 +13,9 @@ def test_a_run_that_prints_every_ten_seconds_is_reported_within_five_minutes_of_
     virtual.wait(100)
     assert virtual.alerts == []
     virtual.wait(190)
-    assert virtual.story == [("opened", "run_stalled")]
+    assert virtual.events == [("opened", "run_stalled")]
     virtual.write("a.out", steps(13, 40))
-    assert virtual.story[-1] == ("resolved", "run_stalled")
+    assert virtual.events[-1] == ("resolved", "run_stalled")
 
 
 def test_a_log_that_was_never_seen_to_grow_cannot_stall(virtual):
@@ -36,7 +36,7 @@ def test_the_daemons_own_downtime_is_no_stall_and_a_hang_outlives_it(virtual):
     assert virtual.alerts == []
     virtual.restart()
     virtual.wait(900)
-    assert virtual.story == [("opened", "run_stalled")]
+    assert virtual.events == [("opened", "run_stalled")]
 
 
 def test_a_clock_step_or_a_suspended_host_is_no_stall(virtual):
@@ -59,7 +59,7 @@ def test_a_dead_runs_incidents_close_by_themselves(virtual):
     virtual.start()
     virtual.write("a.out", steps(1, 20) + OOM)
     virtual.wait(1200)
-    assert virtual.story == [("opened", "crash"), ("resolved", "crash")]
+    assert virtual.events == [("opened", "crash"), ("resolved", "crash")]
 
 
 def test_a_requeue_that_truncates_the_log_is_read_from_its_start(virtual):
@@ -73,9 +73,9 @@ def test_a_requeue_that_truncates_the_log_is_read_from_its_start(virtual):
 def test_accepting_a_dip_makes_it_the_new_normal(virtual):
     virtual.start()
     virtual.write("a.out", steps(1, 200) + steps(201, 400, speed=4000))
-    virtual.core.intake.accept(virtual.alerts[0]["id"])
+    virtual.core.driver.accept(virtual.alerts[0]["id"])
     virtual.write("a.out", steps(401, 900, speed=4000))
-    assert [step for step in virtual.story if step[0] != "updated"] == [
+    assert [step for step in virtual.events if step[0] != "updated"] == [
         ("opened", "throughput_dip"),
         ("resolved", "throughput_dip"),
     ]
@@ -107,4 +107,4 @@ def test_silence_is_not_judged_while_a_log_cannot_be_checked_nor_held_against_th
     virtual.wait(60)
     assert virtual.alerts == []
     virtual.wait(300)
-    assert virtual.story == [("opened", "run_stalled")]
+    assert virtual.events == [("opened", "run_stalled")]

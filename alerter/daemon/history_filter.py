@@ -1,0 +1,84 @@
+"""Keeps a log's history from alerting: of what was there before the first read, only the incidents that are still open
+in a live run are reported.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
+
+from alerter.daemon.clock import DaemonClock
+from alerter.daemon.run import WatchedRun
+from alerter.model import Change, Incident
+from alerter.notify.incident_log import RunGroup
+from alerter.notify.notifier import Notifier
+
+_HISTORY = "it was over before alerter first read the log"
+
+
+class HistoryFilter:
+    def __init__(
+        self, notifier: Notifier, clock: DaemonClock, group_of: Callable[[WatchedRun], RunGroup | None]
+    ) -> None:
+        self._group_of = group_of
+        self._notifier = notifier
+        self._clock = clock
+        self._reported: dict[str, dict[str, Incident]] = defaultdict(dict)  # run key -> its open, reported incidents
+        for incident in notifier.open_incidents():
+            if incident.run_key:
+                self._reported[incident.run_key][incident.id] = incident
+
+    def reported(self, run_key: str) -> list[Incident]:
+        return list(self._reported.get(run_key, {}).values())
+
+    def report(self, run: WatchedRun, changes: Iterable[Change]) -> None:
+        """Report live changes. An incident from the history is reported as opened when it is next updated."""
+        for change in changes:
+            if change.incident.id in self._reported.get(run.key, ()):
+                self._record(run, change)
+            elif run.record.excluded:
+                continue
+            elif change.kind != "resolved":
+                self._record(run, Change("opened", change.incident))
+            else:
+                self._notifier.archive(replace(change.incident, plot=None), self._clock.wall, _HISTORY)
+
+    def report_resolutions(self, run: WatchedRun, changes: Iterable[Change]) -> None:
+        """For history, or a run that is not live: only resolutions are passed on."""
+        self.report(run, (change for change in changes if change.kind == "resolved"))
+
+    def report_open(self, run: WatchedRun, still_open: Iterable[Incident]) -> None:
+        """Report the incidents that the history left open."""
+        unreported = [incident for incident in still_open if incident.id not in self._reported.get(run.key, ())]
+        self.report(run, (Change("opened", incident) for incident in unreported))
+
+    def refresh(self, reported: Iterable[Incident]) -> None:
+        """Update the figures that `alerter history` shows, without notifying anyone."""
+        for incident in reported:
+            self._notifier.refresh(incident)
+
+    def close_all(self, run_key: str, reason: str, keep: Iterable[Incident] = ()) -> None:
+        """Resolve the run's reported incidents, except those in `keep`."""
+        kept = {incident.id for incident in keep}
+        for incident in self.reported(run_key):
+            if incident.id not in kept:
+                evidence = incident.evidence | {"ended": True, "closed": "unwatched"}
+                ended = replace(incident, status="resolved", resolution=reason, evidence=evidence)
+                self._notifier.record(Change("resolved", ended), self._clock.wall)
+                self._forget(run_key, incident.id)
+
+    @property
+    def run_keys(self) -> list[str]:
+        return list(self._reported)
+
+    def _record(self, run: WatchedRun, change: Change) -> None:
+        self._notifier.record(change, self._clock.wall, group=self._group_of(run))
+        if change.kind == "resolved":
+            self._forget(run.key, change.incident.id)
+        else:
+            self._reported[run.key][change.incident.id] = change.incident
+
+    def _forget(self, run_key: str, incident_id: str) -> None:
+        del self._reported[run_key][incident_id]
+        if not self._reported[run_key]:
+            del self._reported[run_key]
