@@ -1,0 +1,1 @@
+"""How well a build reads and judges labelled logs. README.md in this folder gives the labels and the measures."""
