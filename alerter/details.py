@@ -28,12 +28,20 @@ class Details(Struct, frozen=True, kw_only=True):
 class BannerDetails(Details, frozen=True, kw_only=True):
     strong: bool = False  # printed once as a program starts, so after progress it proves a new launch
     training: bool = False  # only a training program prints it
+    is_opening: bool = False  # it is one of the file's first lines, printed again
     epochs: int | None = None  # that the program means to train for
     wording: str = ""  # a checksum of the line without its digits, to know it when it comes again
 
 
 class EpochDetails(Details, frozen=True, kw_only=True):
     epoch: float | None = None
+    epochs: int | None = None
+
+
+class EvaluationDetails(Details, frozen=True, kw_only=True):
+    is_bar: bool = False
+    midway: bool = False  # its own counter has not reached its end
+    batch_s: float | None = None  # the time of one of its batches
 
 
 class CheckpointDetails(Details, frozen=True, kw_only=True):

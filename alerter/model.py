@@ -17,6 +17,7 @@ from alerter.details import (
     CheckpointDetails,
     EpochDetails,
     ErrorDetails,
+    EvaluationDetails,
     FinishDetails,
     MatchDetails,
     OverflowDetails,
@@ -58,6 +59,14 @@ class Cause(StrEnum):
     EXCEPTION = "exception"
 
 
+class Quote(Struct, frozen=True, array_like=True):
+    """A log line that shows the trouble."""
+
+    line: int
+    text: str
+    file: str | None = None  # left out, it is the file being read
+
+
 class Sample(Struct, gc=False):
     """One progress report."""
 
@@ -73,6 +82,25 @@ class Sample(Struct, gc=False):
     elapsed: float | None = None  # seconds on a stopwatch that the line prints
     rank: int | None = None
     bar: bool = False  # a redrawn progress bar, which repeats its last values until it has new ones
+    epochs: int | None = None  # that the run means to train for
+    names_training: bool = False  # it has only a count, but its words say that training is what is counted
+    is_trainer_log: bool = False  # a dictionary of Hugging Face's Trainer, which prints no step and may come late
+    # Filled in by the run:
+    file: str = ""
+    progress: int = 0  # the run's, when this was measured
+
+    @property
+    def quote(self) -> Quote:
+        return Quote(self.line, self.text, self.file or None)
+
+    @property
+    def where(self) -> str:
+        """Its place as the log names it: `step 1,200`, `epoch 3, batch 40`, or else `line 312`."""
+        if self.step is not None:
+            return f"step {self.step:,}"
+        if self.epoch is None:
+            return f"line {self.line:,}"
+        return f"epoch {round(self.epoch, 3):g}" + ("" if self.batch is None else f", batch {self.batch:,}")
 
 
 class EventKind(StrEnum):
@@ -110,6 +138,10 @@ class Event(Struct):
     @property
     def heading(self) -> EpochDetails:
         return EpochDetails.read(self.details)
+
+    @property
+    def evaluation(self) -> EvaluationDetails:
+        return EvaluationDetails.read(self.details)
 
     @property
     def checkpoint(self) -> CheckpointDetails:
@@ -152,14 +184,6 @@ class JobState(Struct, frozen=True, kw_only=True):
     array: str | None = None  # the id of its job array
     array_size: int | None = None
     successor: str | None = None  # a queued job that will carry this one on
-
-
-class Quote(Struct, frozen=True, array_like=True):
-    """A log line that shows the trouble."""
-
-    line: int
-    text: str
-    file: str | None = None  # left out, it is the file being read
 
 
 class Finding(Struct, kw_only=True):

@@ -115,7 +115,7 @@ class Survey:
     def _metric_table(self) -> Table:
         names = [name for name in CANONICAL if name in self._curves]
         names += sorted(self._curves.keys() - names, key=lambda name: (-self._curves[name].count, name))
-        table = _table("Metric", "Reports", "First", "Last", "Course", numeric=("Reports", "First", "Last"))
+        table = _table("Metric", "Reports", "First", "Last", "Curve", numeric=("Reports", "First", "Last"))
         for name in names[:_SHOWN_METRICS]:
             curve = self._curves[name]
             ends = map(figures.number, (curve.first, curve.last))

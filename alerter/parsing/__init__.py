@@ -4,7 +4,7 @@ lines        bytes -> whole, clean lines
 dialect      picks the few lines that could matter
 tables       a row -> named fields
 grammar/     a line -> what it reports, by its shape alone
-course/      settles that from earlier lines, and makes the records
+context/     settles that from earlier lines, and makes the records
 events       a line -> events, by the rows in frameworks/
 prefixes     who wrote a line, and (with timestamps) when
 custom       what users add in YAML

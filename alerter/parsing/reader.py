@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from alerter.figures import excerpt
 from alerter.model import Event, EventKind, Record, Sample
-from alerter.parsing.course.progress import Course
+from alerter.parsing.context.line_context import LineContext
 from alerter.parsing.dialect import EVENT, REPORT, USER, Dialect
 from alerter.parsing.event_details import add_derived_details
 from alerter.parsing.grammar.layouts import ZEROS, Layout
@@ -38,7 +38,7 @@ class ParserState(Struct):
     lines: int = 0  # that have ended in `\n`
     buffer: LineBuffer = field(default_factory=LineBuffer)
     clock: StampReader = field(default_factory=StampReader)
-    course: Course = field(default_factory=Course)
+    context: LineContext = field(default_factory=LineContext)
     table: Table | None = None
     peeked: list[str] = []  # the errors already given from the unfinished line
     last_text: str = ""
@@ -49,7 +49,7 @@ class ParserState(Struct):
         """True under a table's header or a step's heading, where lines matter that the prefilter does not pick."""
         if self.table and self.table.has_expired(line):
             self.table = None
-        return self.course.expects(line) or self.table is not None
+        return self.context.expects(line) or self.table is not None
 
 
 class Parser:
@@ -183,7 +183,7 @@ class Parser:
         told = {record.kind for record in records[first:] if isinstance(record, Event)}
         for event in self._dialect.events.read(text, line) if flags & EVENT else ():
             if event.kind is EventKind.LAUNCH and event.details.get("strong"):
-                self.state.course = Course()
+                self.state.context = LineContext()
             if event.kind not in told:
                 records.append(_with_origin(event, text, self.state.clock))
 
@@ -208,12 +208,12 @@ class Parser:
         rank = int(fields[prefix.rank]) if prefix.rank else None
         for reading in layout.readings:
             metrics, at = reading.gauges.read(values), reading.plain_step
-            if at is not None and (step := read_count(values[at])) and state.course.follows(reading, step, line):
+            if at is not None and (step := read_count(values[at])) and state.context.follows(reading, step, line):
                 at = reading.counters.total
-                total = state.course.total_at(step) if at is None else read_count(values[at])
+                total = state.context.total_at(step) if at is None else read_count(values[at])
                 records.append(Sample(line, step, time, metrics, text, total, None, None, None, None, rank))
             else:
-                records += state.course.read(reading, values, Sample(line, None, time, metrics, text, rank=rank))
+                records += state.context.read(reading, values, Sample(line, None, time, metrics, text, rank=rank))
 
     def _read_with_user_regexes(self, raw: bytes, text: str, line: int, records: list[Record]) -> bool:
         """Apply the user's regexes. True if one of `formats` took the line, which nothing else then reads."""

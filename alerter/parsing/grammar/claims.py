@@ -1,4 +1,4 @@
-"""What a line offers as the training loss, and how good its evidence is. `course` weighs that against other lines."""
+"""What a line offers as the training loss, and how good its evidence is. `context` weighs that against other lines."""
 
 from enum import IntEnum
 

@@ -1,7 +1,7 @@
 """Decides what a shape reports: training, evaluation, or nothing, as for config dumps, code and prose.
 
 A misread is worse than a gap, so whatever is in doubt is left out. A reading depends on the shape alone; what only
-earlier lines can settle is marked in it, and left to `course`.
+earlier lines can settle is marked in it, and left to `context`.
 """
 
 import re

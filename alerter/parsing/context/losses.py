@@ -8,13 +8,13 @@ from msgspec import Struct
 
 from alerter.parsing.grammar.claims import Claim, Evidence
 
-_HABIT = 3  # so many reports of a kind show that this is how the log reports, and no stray line
-_NEW_HABIT = 20  # so many in a row without the usual loss are another stage of training
+_USUAL_REPORTS = 3  # so many reports of a kind show that this is how the log reports, and no stray line
+_NEW_STAGE_REPORTS = 20  # so many in a row without the usual loss are another stage of training
 
 
-class Losses(Struct):
+class LossChooser(Struct):
     best: Claim | None = None  # None until a loss has been reported
-    usual: int = 0  # times that it has been made, up to a habit
+    usual: int = 0  # times that it has been made, up to `_USUAL_REPORTS`
     unusual: int = 0  # other claims since, of those that could take its place
     bare: int = 0  # whole losses believed with no evidence
     line: int = 0  # of the last report
@@ -34,18 +34,18 @@ class Losses(Struct):
         """A bare loss after better reports is more likely an evaluation's."""
         if claim.evidence or not self.best or not self.best.evidence:
             return True
-        return self.bare >= _HABIT and claim.is_whole and not self.is_counted
+        return self.bare >= _USUAL_REPORTS and claim.is_whole and not self.is_counted
 
     def repeats(self, claim: Claim | None) -> bool:
         """Whether accepting the claim would teach nothing new."""
-        return (claim is self.best or claim == self.best) and self.usual >= _HABIT and not self.unusual
+        return (claim is self.best or claim == self.best) and self.usual >= _USUAL_REPORTS and not self.unusual
 
     def accept(self, claim: Claim, line: int) -> None:
         self.line = line
         if self.best is None or claim.strength > self.best.strength:
             self._adopt(claim)
         elif claim.name == self.best.name and claim.evidence is self.best.evidence:
-            self.usual, self.unusual = min(self.usual + 1, _HABIT), 0
+            self.usual, self.unusual = min(self.usual + 1, _USUAL_REPORTS), 0
         else:
             self.doubt(claim)
         if not claim.evidence and claim.is_whole:
@@ -53,9 +53,9 @@ class Losses(Struct):
 
     def doubt(self, claim: Claim) -> None:
         """Count a claim that is not the usual one, so that no early line can leave the rest of a log unread."""
-        if self.best and (claim.evidence >= self.best.evidence or self.usual < _HABIT):
+        if self.best and (claim.evidence >= self.best.evidence or self.usual < _USUAL_REPORTS):
             self.unusual += 1
-            if self.unusual >= _NEW_HABIT:
+            if self.unusual >= _NEW_STAGE_REPORTS:
                 self._adopt(claim)
 
     def _adopt(self, claim: Claim) -> None:

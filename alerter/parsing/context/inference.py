@@ -64,22 +64,22 @@ class LooseCounter(Struct):
             sample.step = count
 
 
-class Stopwatch(Struct):
-    """Is this `time` a step's, or a stopwatch? A stopwatch only rises, but for when an epoch resets it."""
+class TimeField(Struct):
+    """Is this `time` a step's, or a stopwatch's? A stopwatch only rises, but for when an epoch resets it."""
 
     seconds: float | None = None
     count: int = 0
     rises: int = 0  # -1 once it has fallen
 
-    def is_running(self, seconds: float, count: int) -> bool:
+    def is_stopwatch(self, seconds: float, count: int) -> bool:
         if self.seconds is not None and 0 <= self.rises < _STOPWATCH_PROVEN and count >= self.count:
             self.rises = -1 if seconds < self.seconds else self.rises + (seconds > self.seconds)
         self.seconds, self.count = seconds, count
         return self.rises >= _STOPWATCH_SUSPECTED
 
 
-class BareBars(Struct):
-    """Is this bar with no title the training's? Not if it opens inside the training's, or after it."""
+class UntitledBars(Struct):
+    """A bar with no title is the training's, unless it opens inside the training's bar or after it."""
 
     total: int = 0
     count: int = 0
@@ -99,8 +99,8 @@ class BareBars(Struct):
         self.has_loss |= self.count < self.total
 
 
-class Passes(Struct):
-    """Is this loss an evaluation's, though it does not say so? It is in a short pass between two of training's."""
+class UnmarkedEvaluations(Struct):
+    """A loss in a short pass between two of training's is an evaluation's, though it does not say so."""
 
     length: int = 0
     epoch: float | None = None

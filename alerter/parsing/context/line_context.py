@@ -1,17 +1,17 @@
 """Makes records of readings, settling from earlier lines what one line cannot say.
 
-All that is remembered is in `Course`, which is stored with the parser's state and starts afresh at each launch.
+All that is remembered is in `LineContext`, which is stored with the parser's state and starts afresh at each launch.
 """
 
 import math
+import re
 from collections.abc import Sequence
 
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from alerter.model import Event, EventKind, Record, Sample
-from alerter.parsing.course.habits import BareBars, EpochCounter, LooseCounter, Passes, Stopwatch
-from alerter.parsing.course.losses import Losses
+from alerter.parsing.context.inference import EpochCounter, LooseCounter, TimeField, UnmarkedEvaluations, UntitledBars
+from alerter.parsing.context.losses import LossChooser
 from alerter.parsing.grammar.claims import Claim
 from alerter.parsing.grammar.readings import Kind, Reading
 from alerter.parsing.grammar.shapes import read_count
@@ -19,6 +19,8 @@ from alerter.parsing.grammar.shapes import read_count
 _HEADING_REACH = 100  # lines; OLMo and Composer print a metric a line under each step, dozens of them
 _FRAGMENT_REACH = 12  # lines after a loss; further on, a lone `lr: 0.1` is likely the next run's config
 _MIN_BARE_TOTAL = 20  # `Step 2/5` with nothing else is a stage of a script
+_NAMES_TRAINING = re.compile(r"(?i)train|step|iter|update")
+_TRAINER_KEYS = ("'learning_rate': ", "'eval_runtime': ", "'epoch': 0.0")  # a long epoch is rounded to 0.0
 
 
 class Heading(Struct):
@@ -27,7 +29,7 @@ class Heading(Struct):
     total: int | None
     has_loss: bool = False
 
-    def lend(self, sample: Sample) -> None:
+    def give_step_to(self, sample: Sample) -> None:
         """Give the sample this step. A second loss is a later step's, whose heading was not printed."""
         if "loss" in sample.metrics:
             self.step = None if self.has_loss else self.step
@@ -35,10 +37,10 @@ class Heading(Struct):
         sample.step, sample.total = self.step, self.total
 
 
-class Course(Struct):
+class LineContext(Struct):
     """What one launch's earlier lines have shown."""
 
-    losses: Losses = field(default_factory=Losses)
+    losses: LossChooser = field(default_factory=LossChooser)
     last_step: int = 0
     planned: int | None = None  # the total, where it was announced before the reports
     epoch: float | None = None  # None also in a run of one epoch, whose counters cannot start again
@@ -48,9 +50,9 @@ class Course(Struct):
     other_steps: EpochCounter = field(default_factory=EpochCounter)  # of the others, which may count another way
     batches: EpochCounter = field(default_factory=EpochCounter)
     loose: LooseCounter = field(default_factory=LooseCounter)
-    stopwatch: Stopwatch = field(default_factory=Stopwatch)
-    bars: BareBars = field(default_factory=BareBars)
-    passes: Passes = field(default_factory=Passes)
+    time_field: TimeField = field(default_factory=TimeField)
+    bars: UntitledBars = field(default_factory=UntitledBars)
+    unmarked: UnmarkedEvaluations = field(default_factory=UnmarkedEvaluations)
 
     def expects(self, line: int) -> bool:
         if self.heading and line - self.heading.line > _HEADING_REACH:
@@ -74,6 +76,7 @@ class Course(Struct):
         if reading.gauges.elapsed and math.isfinite(elapsed := reading.gauges.elapsed.read(values)):
             sample.elapsed = elapsed
         sample.bar = reading.is_bar
+        sample.is_trainer_log = sample.epoch is not None and not reading.counters.within_epoch and _is_trainers(sample)
         if reading.claim:
             return self._loss(sample, reading, reading.claim, values)
         match reading.kind:
@@ -85,13 +88,15 @@ class Course(Struct):
                 return self._heading(sample, reading, values)
             case Kind.BARE_BAR:
                 is_training = self.bars.is_training(sample.batch or 0, sample.batches or 0, self.losses.is_counted)
-                return (sample if is_training else _event(EventKind.EVAL, sample),)
+                sample.names_training = sample.text.lstrip().lower().startswith("train")
+                return (sample if is_training else _evaluation_event(sample, sample.batch, sample.batches),)
             case Kind.OTHER_BAR:  # once training is under way, it is scoring or sampling
-                return (_event(EventKind.EVAL, sample),) if self.losses.best and sample.batch else ()
+                is_evaluation = self.losses.best and sample.batch
+                return (_evaluation_event(sample, sample.batch, sample.batches),) if is_evaluation else ()
             case _ if self._is_credible(sample, reading):
                 records = self._progress(sample, reading, values)
                 if reading.counters.step is not None and not self.losses.is_counted:
-                    self._head(sample)
+                    self._begin_heading(sample)
                 return records
         return ()
 
@@ -135,9 +140,9 @@ class Course(Struct):
     def _is_unmarked_evaluation(self, sample: Sample, claim: Claim) -> bool:
         epoch = self.epoch if sample.epoch is None else sample.epoch
         if claim.says_training or sample.step is not None:
-            self.passes.note_training(sample.batches or 0, epoch)
+            self.unmarked.note_training(sample.batches or 0, epoch)
             return False
-        return self.passes.is_evaluation(sample.batch or 0, sample.batches or 0, epoch)
+        return self.unmarked.is_evaluation(sample.batch or 0, sample.batches or 0, epoch)
 
     def _progress(self, sample: Sample, reading: Reading, values: Sequence[str]) -> Sequence[Record]:
         if sample.epoch is not None:
@@ -167,11 +172,12 @@ class Course(Struct):
         elif self.losses.is_counted:
             sample.elapsed = None  # an epoch's summary has a stopwatch of its own
         elif self.heading and sample.epoch is None:
-            self.heading.lend(sample)
+            self.heading.give_step_to(sample)
 
     def _enter_epoch(self, sample: Sample, reading: Reading, values: Sequence[str]) -> None:
-        epochs = reading.counters.epochs
-        self.epoch = None if epochs is not None and read_count(values[epochs]) == 1 else sample.epoch
+        if reading.counters.epochs is not None:
+            sample.epochs = read_count(values[reading.counters.epochs])
+        self.epoch = None if sample.epochs == 1 else sample.epoch
 
     def _read_time(self, sample: Sample, reading: Reading, values: Sequence[str]) -> None:
         gauges, count = reading.gauges, sample.batch if sample.step is None else sample.step
@@ -181,7 +187,7 @@ class Course(Struct):
         seconds = value.read(values)
         if not math.isfinite(seconds):
             return
-        if self.stopwatch.is_running(seconds, count or 0):
+        if self.time_field.is_stopwatch(seconds, count or 0):
             sample.elapsed = seconds if sample.elapsed is None else sample.elapsed
         elif gauges.time:
             sample.metrics.setdefault("epoch_time_s" if count is None else "step_time_s", seconds)
@@ -192,18 +198,21 @@ class Course(Struct):
             self.heading = None
             if sample.epoch is None or not sample.epoch.is_integer():
                 return ()
-            return (replace(_event(EventKind.EPOCH, sample), details={"epoch": sample.epoch}),)
+            heading = _event(EventKind.EPOCH, sample)
+            heading.details = {"epoch": sample.epoch, **({"epochs": sample.epochs} if sample.epochs else {})}
+            return (heading,)
         if self.losses.is_counted:  # such lines then add nothing, and may be anything
             return ()
         if sample.step is None and sample.epoch is None and self.epoch is None:
             sample.step, sample.total, sample.batch, sample.batches = sample.batch, sample.batches, None, None
         is_under_way = self.losses.best is not None or (sample.total or sample.batches or 0) > _MIN_BARE_TOTAL
         is_report = is_under_way and (sample.step is None or sample.step >= self.last_step)
+        sample.names_training = _NAMES_TRAINING.search(sample.text) is not None
         records = self._progress(sample, reading, values) if is_report else ()
-        self._head(sample)
+        self._begin_heading(sample)
         return records
 
-    def _head(self, sample: Sample) -> None:
+    def _begin_heading(self, sample: Sample) -> None:
         """Let the lines below take this one's step, unless this log prints the step after its figures."""
         if self.headings_lead is None:
             self.headings_lead = self.losses.best is None
@@ -215,15 +224,35 @@ class Course(Struct):
         if reading.counters.is_guess:
             sample.step = sample.batch
         is_partial = sample.bar or (sample.batch is not None and sample.step is None)
+        count, end = sample.batch, sample.batches
         if sample.step is not None and sample.step < self.last_step:
-            sample.step = None
+            count, end, sample.step = sample.step, sample.total, None
         if "loss" in sample.metrics:
             sample.metrics["eval_train_loss"] = sample.metrics.pop("loss")
         sample.metrics.pop("lr", None)
         sample.total = sample.batch = sample.batches = sample.elapsed = None
-        event = _event(EventKind.EVAL, sample)
+        event = _evaluation_event(sample, count, end)
         return (event, sample) if sample.metrics and not is_partial else (event,)
 
 
 def _event(kind: EventKind, sample: Sample) -> Event:
     return Event(kind, sample.line, sample.text, sample.time, sample.step, sample.rank)
+
+
+def _evaluation_event(sample: Sample, count: int | None, end: int | None) -> Event:
+    """`count` and `end` are the evaluation's own."""
+    event = _event(EventKind.EVAL, sample)
+    if sample.bar:
+        event.details["is_bar"] = True
+    if count is not None and end and count + 1 < end:
+        event.details["midway"] = True
+        if sample.bar and "step_time_s" in sample.metrics:
+            event.details["batch_s"] = sample.metrics["step_time_s"]
+    return event
+
+
+def _is_trainers(sample: Sample) -> bool:
+    """Whether a line with an epoch and no other count is a dictionary of Hugging Face's Trainer."""
+    return "'epoch': " in sample.text and (
+        (sample.epoch or 0) % 1 > 0 or any(key in sample.text for key in _TRAINER_KEYS)
+    )

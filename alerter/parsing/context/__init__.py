@@ -1,0 +1,1 @@
+"""What a line reports, given the lines before it. Start at `line_context`."""

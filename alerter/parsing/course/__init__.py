@@ -1,1 +1,0 @@
-"""What a line reports, given the lines before it. Start at `progress`."""
