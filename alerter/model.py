@@ -116,6 +116,7 @@ class EventKind(StrEnum):
     ERROR = "error"
     FINISH = "finish"
     MATCH = "match"  # a line that a `pattern` rule asked for
+    HEARTBEAT = "heartbeat"  # a buffered file's writer has flushed all that it had up to this event's time
 
 
 class Event(Struct):
