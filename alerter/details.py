@@ -78,10 +78,12 @@ class ErrorDetails(Details, frozen=True, kw_only=True):
     signal: str | None = None  # its number, or its name without SIG
     requeue: bool = False
     lost_peer: bool = False  # it says only that another process went first
+    captured: bool = False  # from a tracker's copy of the console, so a text log may hold the same line
 
 
 class FinishDetails(Details, frozen=True, kw_only=True):
     final: bool = False  # the program is over, and not only its training loop
+    captured: bool = False  # as for an error
 
 
 class MatchDetails(Details, frozen=True, kw_only=True):

@@ -4,13 +4,19 @@ Any chunking of the same bytes gives the same records, and so does storing the s
 raises, and time and memory are bounded by the bytes fed.
 """
 
+import re
+from collections.abc import Sequence
 from typing import Protocol, TypeAlias
 
-from alerter.model import Event, Record
+from alerter.model import Record
 from alerter.parsing.dialect import Dialect
+from alerter.parsing.metrics_files.tfevents import TfeventsDecoder, TfeventsState
+from alerter.parsing.metrics_files.wandb import WandbDecoder, WandbState
 from alerter.parsing.reader import Parser, ParserState
 
-DecoderState: TypeAlias = ParserState
+DecoderState: TypeAlias = ParserState | TfeventsState | WandbState
+
+_TFEVENTS_NAME = re.compile(r"\.tfevents(?:\.|$)(?!(?:.*\.)?(?:csv|json|jsonl|txt|log)$)")  # not an export of one
 
 
 class Decoder(Protocol):
@@ -28,11 +34,11 @@ class Decoder(Protocol):
 
     @property
     def unfinished(self) -> bool:
-        """Whether the file ends in an unfinished line that `peek` could search."""
+        """Whether the file ends in an unfinished line or step, of which `peek` could give something."""
 
     @property
     def cut_lines(self) -> int:
-        """The lines or records that were cut for their length, or passed over as damaged."""
+        """The lines that were cut for their length, or the records that were passed over as damaged."""
 
     @property
     def last_text(self) -> str:
@@ -40,8 +46,8 @@ class Decoder(Protocol):
 
     def feed(self, data: bytes) -> list[Record]: ...
 
-    def peek(self) -> list[Event]:
-        """The errors in the unfinished line. None is given twice, by this or when the line ends."""
+    def peek(self) -> Sequence[Record]:
+        """The errors in the unfinished line, or the sample of the latest step. Nothing is given twice."""
 
     def finish(self) -> list[Record]:
         """The file has no more."""
@@ -49,8 +55,18 @@ class Decoder(Protocol):
 
 def open_decoder(path: str, dialect: Dialect, *, replacing: DecoderState | None = None) -> Decoder:
     """The decoder for a file, by its name. `replacing` is the state that the path's earlier content left."""
-    return Parser(dialect, ParserState(opening=replacing.opening) if replacing else None)
+    *_, folder, name = f"/{path}".removesuffix(".gz").split("/")
+    if name.endswith(".wandb"):
+        return WandbDecoder(dialect, WandbState())
+    if _TFEVENTS_NAME.search(name):
+        return TfeventsDecoder(dialect, TfeventsState(folder))
+    return Parser(dialect, ParserState(opening=replacing.opening) if isinstance(replacing, ParserState) else None)
 
 
 def restore_decoder(state: DecoderState, dialect: Dialect) -> Decoder:
+    match state:
+        case TfeventsState():
+            return TfeventsDecoder(dialect, state)
+        case WandbState():
+            return WandbDecoder(dialect, state)
     return Parser(dialect, state)

@@ -1,7 +1,7 @@
 """The formats, aliases and user regexes of a watch, compiled. All its files share them."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
@@ -12,12 +12,14 @@ from alerter.parsing.frameworks import FORMATS
 from alerter.parsing.grammar.fields import snake_case
 from alerter.parsing.grammar.layouts import ZEROS, LayoutCache
 from alerter.parsing.grammar.vocabulary import HINTS
+from alerter.parsing.metrics_files.tags import classify_tag
 
 # Bit flags: what the prefilter found in a line.
 REPORT = 1
 EVENT = 2
 USER = 4
 
+_CACHED_TAGS = 8192  # more than one step of a file holds
 _LITERAL_BYTES = 14  # longer literals would hardly pick fewer lines, and would enlarge the automaton
 
 
@@ -33,9 +35,9 @@ class Dialect:
         formats = (*formats, *FORMATS)
         aliases = {name: metric for each in reversed(formats) for name, metric in each.aliases.items()}
         aliases |= settings.aliases
-        self.layouts = LayoutCache(
-            {snake_case(name): metric for name, metric in aliases.items()}, self._flags_of_layout
-        )
+        by_snake_case = {snake_case(name): metric for name, metric in aliases.items()}
+        self.tag = lru_cache(_CACHED_TAGS)(partial(classify_tag, aliases=by_snake_case))
+        self.layouts = LayoutCache(by_snake_case, self._flags_of_layout)
         self.events = EventReader([signature for each in formats for signature in each.signatures])
         self.user_lines = [UserLine(line) for line in settings.lines]
         self.patterns = [UserRegex(pattern) for pattern in dict.fromkeys(patterns)]

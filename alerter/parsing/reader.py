@@ -34,7 +34,7 @@ _NEWLINE = ord("\n")
 _AnyRecord = TypeVar("_AnyRecord", bound=Record)
 
 
-class ParserState(Struct):
+class ParserState(Struct, tag=True):
     lines: int = 0  # that have ended in `\n`
     buffer: LineBuffer = field(default_factory=LineBuffer)
     clock: StampReader = field(default_factory=StampReader)

@@ -12,7 +12,7 @@ from alerter.parsing.grammar.shapes import INTEGER, REAL, read_count, read_numbe
 from alerter.parsing.grammar.units import Quantity
 from alerter.parsing.grammar.vocabulary import NOT_COUNTERS
 
-_MAX_EPOCH = 1e9  # beyond any run, and far from where a whole number could not be stored
+MAX_EPOCH = 1e9  # beyond any run, and far from where a whole number could not be stored
 
 
 class Counters(Struct, kw_only=True):
@@ -45,7 +45,7 @@ class Counters(Struct, kw_only=True):
             sample.batch = read_count(values[self.batch])
         if self.batches is not None:
             sample.batches = read_count(values[self.batches])
-        if self.epoch is not None and 0 <= (epoch := read_number(values[self.epoch])) < _MAX_EPOCH:
+        if self.epoch is not None and 0 <= (epoch := read_number(values[self.epoch])) < MAX_EPOCH:
             sample.epoch = epoch
 
 

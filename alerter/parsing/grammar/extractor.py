@@ -13,14 +13,14 @@ from alerter.parsing.grammar.units import Quantity
 from alerter.parsing.grammar.vocabulary import CANONICAL, EVALUATION_PREFIXES, SPEEDS
 from alerter.parsing.timestamps import read_duration
 
-_MAX_DEVICE_GIB = 1024.0  # a larger figure with no unit is in MiB
+MAX_DEVICE_GIB = 1024.0  # a larger figure with no unit is in MiB
 _MEASURED_DECIMALS = 3  # a weight in a config is 0.5 or 0.01, and a percentage 0.45; a measured fraction has more
 
 _FRACTIONAL = ("loss", "eval_loss", "lr", "grad_norm")
-_KEEPS_ITS_NAME = (None, LOSS_PART, "minor_part", "steps_per_s")
+KEEPS_ITS_NAME = (None, LOSS_PART, "minor_part", "steps_per_s")
 _NOT_METRICS = (*COUNTERS, "total", "elapsed", "time", "seconds")
 _OF_THE_LOGGER = ("rank", "line", "lineno", "pid", "timestamp", "cuda", "v_num")
-_RESERVED = frozenset((*CANONICAL, *_OF_THE_LOGGER))
+RESERVED_NAMES = frozenset((*CANONICAL, *_OF_THE_LOGGER))
 
 _decode = json.Decoder(dict[str, float]).decode
 
@@ -62,7 +62,7 @@ class MetricExtractor(Struct, kw_only=True):
             metrics["step_time_s"] = 1 / rate
         if self.mfu_fraction and metrics["mfu"] <= 1 and self.mfu_fraction.is_measured(values):
             metrics["mfu"] *= 100
-        if metrics.get("memory_gib", 0.0) > _MAX_DEVICE_GIB:
+        if metrics.get("memory_gib", 0.0) > MAX_DEVICE_GIB:
             metrics["memory_gib"] /= 1024
         if self.memory_share and (share := self.memory_share.read(values)) > 0:
             metrics["memory_capacity_gib"] = round(metrics["memory_gib"] * 100 / share, 1)
@@ -134,9 +134,9 @@ def _training_metrics(meanings: list[FieldMeaning], best: Mapping[str, FieldMean
         has_begun |= role is not None or field.mark == REAL
         if role in _NOT_METRICS or not has_begun:
             continue
-        if role and role not in _KEEPS_ITS_NAME and best[role] is meaning:
+        if role and role not in KEEPS_ITS_NAME and best[role] is meaning:
             metrics[role] = Value(field.index, meaning.scale)
-        elif _is_kept(meaning) and meaning.name not in _RESERVED:
+        elif _is_kept(meaning) and meaning.name not in RESERVED_NAMES:
             metrics.setdefault(meaning.name, Value(field.index, field.multiple))
     return metrics
 
@@ -148,12 +148,16 @@ def _evaluation_metrics(meanings: list[FieldMeaning]) -> dict[str, Value]:
     for meaning in meanings:
         if meaning is loss or meaning.role in COUNTERS or not _is_kept(meaning):
             continue
-        parts = meaning.name.split("_")
-        says_so = split_of(parts) == "evaluation" or parts[0] in EVALUATION_PREFIXES
-        name = meaning.name if says_so else f"eval_{meaning.name}"
+        name = evaluation_name(meaning.name)
         if name != "eval_loss" and meaning.name not in _OF_THE_LOGGER:
             metrics.setdefault(name, Value(meaning.field.index, meaning.field.multiple))
     return metrics
+
+
+def evaluation_name(name: str) -> str:
+    """The name with `eval_` before it, unless it already says that it is an evaluation's."""
+    parts = name.split("_")
+    return name if split_of(parts) == "evaluation" or parts[0] in EVALUATION_PREFIXES else f"eval_{name}"
 
 
 def _is_kept(meaning: FieldMeaning) -> bool:

@@ -29,8 +29,8 @@ _QUALIFIERS = words.TRAINING | words.EVALUATION | words.AVERAGED | words.NEUTRAL
 _PLAIN_COUNTERS = ("step", "iter", "iteration", "epoch", "batch")
 
 # A name in `vocabulary.METRICS` has its row's number as its priority. These are the other priorities.
-_ALIASED = -1
-_OPEN = 100
+ALIASED = -1
+OPEN_ENDED = 100
 _BY_UNIT = 101
 _DEMOTION = 200  # added for an average, and for a count that is printed with a fraction
 
@@ -79,7 +79,7 @@ def classify_field(field: Field, aliases: Mapping[str, str]) -> FieldMeaning:
         meaning.split, parts = "evaluation", parts[1:]
     unit = None
     if alias := aliases.get(name) or aliases.get(snake_case(field.key.rpartition(" ")[2])):
-        meaning.role, meaning.priority = alias, _ALIASED
+        meaning.role, meaning.priority = alias, ALIASED
     else:
         unit = _look_up(meaning, parts)
     if meaning.role == "eval_loss":
@@ -103,7 +103,7 @@ def _look_up(meaning: FieldMeaning, parts: list[str]) -> Unit | None:
     if words.NOT_MEASURED.isdisjoint(core):
         role = next((role for role, pattern in _OPEN_ROWS if pattern.fullmatch("_".join(core))), None)
         is_minor = role == LOSS_PART and not words.MINOR_PARTS.isdisjoint(core)
-        meaning.role, meaning.priority = "minor_part" if is_minor else role, _OPEN
+        meaning.role, meaning.priority = "minor_part" if is_minor else role, OPEN_ENDED
     return None
 
 

@@ -98,5 +98,8 @@ def read_count(text: str) -> int | None:
     """A counter's value, or None if it is fractional, negative or absurdly large."""
     if text.isdecimal() and len(text) < _MAX_COUNT_DIGITS:
         return int(text)
-    count = read_number(text)
-    return int(count) if 0 <= count < 10**_MAX_COUNT_DIGITS and count.is_integer() else None
+    return as_count(read_number(text))
+
+
+def as_count(number: float) -> int | None:
+    return int(number) if 0 <= number < 10**_MAX_COUNT_DIGITS and number % 1 == 0 else None
