@@ -18,6 +18,7 @@ class DiskSave(Struct, frozen=True, kw_only=True):
     series: str  # its name with `#` for each number, so that `best.pt` can be told from `step-#.pt`
     step: int | None = None
     epoch: int | None = None
+    number: int | None = None  # the step, or else the epoch, or else a number in its name that may be either
     size_bytes: int  # of a folder with many like files, estimated from a sample of them
     began_at: float  # the earliest write that is known of; it stays the same while the save is written
     written_at: float  # the latest

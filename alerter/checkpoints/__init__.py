@@ -1,0 +1,1 @@
+"""A run's checkpoints on disk: `Surveyor` follows its saves, and `Checker` vouches for one before an alert names it."""
