@@ -185,6 +185,7 @@ class JobState(Struct, frozen=True, kw_only=True):
     array: str | None = None  # the id of its job array
     array_size: int | None = None
     successor: str | None = None  # a queued job that will carry this one on
+    reason: str = ""  # why it is waiting, in Slurm's words, such as Priority or DependencyNeverSatisfied
 
 
 class Finding(Struct, kw_only=True):
