@@ -102,6 +102,7 @@ class SlackServer:
         self.messages = []
         self.uploads = []
         self.requests = []  # the method of each, refused ones too; a webhook's is "webhook"
+        self._started = int(time.time())
         self._faults = []
         self._last_post = -math.inf
         self._changed = threading.Condition()
@@ -191,7 +192,7 @@ class SlackServer:
         if time.monotonic() - self._last_post < self.spacing_s:
             raise RefusalError("ratelimited", math.ceil(self.spacing_s))
         self._last_post = time.monotonic()
-        self.messages.append(Message(f"1700000000.{len(self.requests):06}", payload))
+        self.messages.append(Message(f"{self._started}.{len(self.requests):06}", payload))
         return self.messages[-1]
 
     def _find(self, ts, error):

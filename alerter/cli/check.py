@@ -14,6 +14,7 @@ from alerter.cli.terminal import print_json
 if TYPE_CHECKING:
     from alerter.config.config import Config
     from alerter.config.watch import Watch
+    from alerter.slurm.scope import Scope
 
 _LISTED = 10  # of each watch's logs, the newest are looked into
 _SAMPLE_BYTES = 1 << 20  # from each end of a log
@@ -66,9 +67,9 @@ def _describe_watch(watch: "Watch") -> dict[str, Any]:
             problem = "is a folder: add /**/*.out to it" if os.path.isdir(watch.id) else "nothing matches yet"
     elif watch.scope and commands.available():
         try:
-            running = [job for job in commands.squeue([watch.scope]) if job.state == "RUNNING"]
-            paths = [path for job in running[:_LISTED] for path in commands.scontrol(job).logs]
-            problem = None if running else "no job is running"
+            running = [job for job in commands.squeue([watch.scope])[0] if job.state == "RUNNING"]
+            paths = [path for job in running for path in job.logs]
+            problem = None if running else "no job is running" + _hidden_jobs_note(watch.scope)
         except commands.SlurmError as error:
             problem = str(error)
     else:
@@ -76,6 +77,13 @@ def _describe_watch(watch: "Watch") -> dict[str, Any]:
     newest = sorted(paths, key=_changed_at, reverse=True)[:_LISTED]
     logs = [{"file": path, "run": watch.run_of(path)[1], "reading": _describe_log(watch, path)} for path in newest]
     return {"kind": "watch", "watch": watch.id, "files": len(paths), "problem": problem, "newest": logs}
+
+
+def _hidden_jobs_note(scope: "Scope") -> str:
+    from alerter.slurm.commands import my_name
+
+    is_only_mine = scope.user_names(my_name()) == [my_name()]
+    return "" if is_only_mine else " (if the site sets PrivateData=jobs, Slurm hides other users' jobs from you)"
 
 
 def _changed_at(path: str) -> float:

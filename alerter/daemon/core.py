@@ -4,6 +4,7 @@ One thread owns all of this. Every other thread (the tailer's, Slurm's, the sink
 or a callback in the inbox.
 """
 
+import logging
 import os
 import queue
 import time
@@ -15,19 +16,23 @@ from typing import TypeAlias
 from alerter.config.config import Config
 from alerter.daemon import health
 from alerter.daemon.clock import DaemonClock
+from alerter.daemon.deadlines import DeadlineChecker
 from alerter.daemon.driver import MonitorDriver
 from alerter.daemon.health import HealthReporter, Problem
 from alerter.daemon.jobs import JobLinker
+from alerter.daemon.monitors import Monitors
 from alerter.daemon.read_problems import ReadProblems
 from alerter.daemon.run import RunTables
 from alerter.daemon.runs import RunRegistry
 from alerter.notify.notifier import Notifier
 from alerter.notify.requests import Accept, Request
 from alerter.sinks.protocol import Sink
-from alerter.slurm.poller import PollResult
+from alerter.slurm.tracker import PollResult
 from alerter.store import Store, requests
 from alerter.tailing import reports
 from alerter.tailing.tailer import Tailer
+
+log = logging.getLogger(__name__)
 
 Work: TypeAlias = Callable[[], object]
 Item: TypeAlias = reports.Report | PollResult | Work | None
@@ -48,6 +53,7 @@ class Core:
         self._meta = store.table("daemon", float)
         self._commit_at = 0.0
         self._due = 0.0
+        self._slurm_has_answered = False
         self._chunk_at = 0.0
         self._in_step = 0  # chunks in a row that were taken as soon as they were read
 
@@ -56,9 +62,11 @@ class Core:
         self.notifier = Notifier(store, sinks, config.notify, lambda: self.post(None), config.secrets)
         self.tailer = Tailer(self.post, {path: log.position for path, log in logs.items()}, self._scanned())
         self.runs = RunRegistry(tables, logs, config, self.tailer, self.notifier, clock)
-        self.driver = MonitorDriver(self.runs, self.tailer, clock)
+        self.monitors = Monitors(self.runs, self.tailer, clock)
+        self.driver = MonitorDriver(self.runs, self.monitors, clock)
+        self.deadlines = DeadlineChecker(self.runs, self.monitors, self.tailer, clock)
         self.jobs = JobLinker(store, self.runs, self.driver, self.tailer, clock)
-        self.read_problems = ReadProblems(self.tailer, self.driver.restart_stall_timers)
+        self.read_problems = ReadProblems(self.tailer, self.deadlines.restart_stall_timers)
         self.health = HealthReporter(self.notifier, clock)
         self._watch(sinks)
 
@@ -76,7 +84,7 @@ class Core:
             while time.monotonic() < stop_at:
                 self._handle(self._inbox.get_nowait())
         self.clock.advance()
-        self._due = self.driver.check_due()
+        self._due = self.deadlines.check_due()
         self.commit()
         if (send_at := self.notifier.deliver(self.clock.now, self.clock.wall)) is not None:
             self._due = min(self._due, send_at)
@@ -89,10 +97,10 @@ class Core:
 
     def reconfigure(self, config: Config, sinks: Mapping[str, Sink]) -> None:
         self.config = config
-        self.driver.faults.clear()
+        self.monitors.faults.clear()
         self.notifier.reconfigure(sinks, config.notify, config.secrets)
         self.runs.reconfigure(config)
-        self.driver.rescan_deadlines()
+        self.monitors.rescan_deadlines()
         self._watch(sinks)
 
     def take_requests(self, state_dir: Path) -> None:
@@ -107,6 +115,8 @@ class Core:
                 file.unlink()
 
     def check_health(self) -> None:
+        self.store.verify()
+        self.commit()
         self.health.update(self._find_problems())
 
     def remind(self) -> None:
@@ -124,6 +134,7 @@ class Core:
     def stop(self, timeout_s: float) -> None:
         self.tailer.stop()
         self.runs.stage_all()
+        self.store.verify()
         self._commit_at = 0.0
         self.commit()
         self.notifier.stop(timeout_s)
@@ -149,6 +160,8 @@ class Core:
             case reports.Scanned():
                 self._meta.put(_SCANNED + item.watch, self.clock.wall)
                 self._forget_old_watches()
+            case reports.Checked() | reports.CheckFailed():
+                self.deadlines.handle(item)
             case reports.ReadProblem():
                 self.read_problems.note(item)
             case PollResult():
@@ -158,11 +171,17 @@ class Core:
             case _:
                 self.driver.handle(item)
 
-    def _handle_slurm(self, answer: PollResult) -> None:
-        self.problems.pop("slurm", None)
-        if answer.error:
-            self.problems["slurm"] = health.slurm_problem(answer.error)
-        self.jobs.update(answer.jobs)
+    def _handle_slurm(self, poll: PollResult) -> None:
+        was_failing = self.problems.pop("slurm", None)
+        if poll.error:
+            self.problems["slurm"] = health.slurm_problem(poll.error, has_answered=self._slurm_has_answered)
+            if not was_failing:
+                log.warning("cannot ask Slurm: %s", poll.error)
+            return
+        self._slurm_has_answered = True
+        if poll.skipped:
+            self.problems["slurm"] = health.skipped_jobs_problem(poll.skipped)
+        self.jobs.update(poll)
 
     def _watch(self, sinks: Mapping[str, Sink]) -> None:
         """Apply the watches. The daemon's own output quotes errors, so it must not be read as a log."""
@@ -183,7 +202,7 @@ class Core:
 
     def _find_problems(self) -> Iterator[Problem]:
         yield from health.reading_problems(self.read_problems.current())
-        yield from health.store_problems(self.store)
+        yield from health.store_problems(self.store, self.clock.wall)
         yield from health.sink_problems(self.notifier.health())
-        yield from health.fault_problems({**self.config.plugins.broken, **self.driver.faults})
+        yield from health.fault_problems({**self.config.plugins.broken, **self.monitors.faults})
         yield from self.problems.values()

@@ -49,7 +49,7 @@ class Daemon:
         with ExitStack() as resources:
             self._lock = Lock(self._state_dir)
             resources.callback(self._lock.release)
-            store = Store(self._state_dir)
+            store = Store(self._state_dir, self._lock.renew)
             resources.callback(store.close)
             self._core = Core(config, sinks, store, DaemonClock(store.table("daemon", float).get("clock") or 0.0))
             self._resources = resources.pop_all()
@@ -116,7 +116,7 @@ class Daemon:
             self._poller.watch(core.jobs.scopes())
         elif any(watch.scope for watch in config.watches):
             log.warning("squeue is not on PATH, so no Slurm job can be found")
-            core.problems["slurm"] = health.slurm_problem("squeue is not on PATH")
+            core.problems["slurm"] = health.slurm_problem("squeue is not on PATH", has_answered=False)
         watching = f"watching {', '.join(watch.id for watch in config.watches)}"
         log.info("%s", watching)
         self._systemd.notify(f"READY=1\nSTATUS={watching[:200]}")

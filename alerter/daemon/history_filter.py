@@ -1,6 +1,4 @@
-"""Keeps a log's history from alerting: of what was there before the first read, only the incidents that are still open
-in a live run are reported.
-"""
+"""Keeps a log's history from alerting. Of it, only the incidents that are still open in a live run are reported."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -9,7 +7,7 @@ from msgspec.structs import replace
 
 from alerter.daemon.clock import DaemonClock
 from alerter.daemon.run import WatchedRun
-from alerter.model import Change, Incident
+from alerter.model import Change, Closure, Incident
 from alerter.notify.incident_log import RunGroup
 from alerter.notify.notifier import Notifier
 
@@ -34,7 +32,10 @@ class HistoryFilter:
     def report(self, run: WatchedRun, changes: Iterable[Change]) -> None:
         """Report live changes. An incident from the history is reported as opened when it is next updated."""
         for change in changes:
-            if change.incident.id in self._reported.get(run.key, ()):
+            known = self._reported.get(run.key, {}).get(change.incident.id)
+            if known and change.kind == "opened" and change.incident.severity <= known.severity:
+                continue  # a rebuilt monitor has found it again
+            if known:
                 self._record(run, change)
             elif run.record.excluded:
                 continue
@@ -57,13 +58,19 @@ class HistoryFilter:
         for incident in reported:
             self._notifier.refresh(incident)
 
+    def recover(self, run: WatchedRun, rule: str, resolution: str) -> None:
+        """Resolve a reported incident that the run's monitor does not have."""
+        recovered = (replace(each, status="resolved", resolution=resolution) for each in self.reported(run.key))
+        self.report(run, (Change("resolved", incident) for incident in recovered if incident.rule == rule))
+
     def close_all(self, run_key: str, reason: str, keep: Iterable[Incident] = ()) -> None:
         """Resolve the run's reported incidents, except those in `keep`."""
         kept = {incident.id for incident in keep}
         for incident in self.reported(run_key):
             if incident.id not in kept:
                 evidence = incident.evidence | {"ended": True, "closed": "unwatched"}
-                ended = replace(incident, status="resolved", resolution=reason, evidence=evidence)
+                ended = replace(incident, status="resolved", resolution=reason)
+                ended = replace(ended, closure=Closure.UNWATCHED, evidence=evidence)
                 self._notifier.record(Change("resolved", ended), self._clock.wall)
                 self._forget(run_key, incident.id)
 

@@ -7,26 +7,28 @@ run, unless that would repeat an alert.
 
 import os.path
 from collections import defaultdict
-from collections.abc import Sequence
 from fnmatch import fnmatch
 
 from alerter.config.watch import Watch
 from alerter.daemon.clock import DaemonClock
 from alerter.daemon.driver import MonitorDriver
 from alerter.daemon.job_links import JobLink, JobLinks, continues_from, log_keys
-from alerter.daemon.run import FileRecord, WatchedRun
+from alerter.daemon.rows import FileRecord
+from alerter.daemon.run import WatchedRun
 from alerter.daemon.runs import KEEP_S, RunRegistry
 from alerter.model import Severity
 from alerter.monitor.naming import run_name
 from alerter.slurm import commands
+from alerter.slurm.job import TrackedJob
 from alerter.slurm.scope import Scope
-from alerter.slurm.tracker import FINAL_STATES, TrackedJob
+from alerter.slurm.tracker import PollResult
 from alerter.store import Store
 from alerter.tailing.tailer import Tailer
 
 _GENERIC_JOB_NAMES = ("", "wrap", "sbatch", "bash", "sh", "interactive")
 _LINGER_S = 900  # after a job's end: its last writes have reached this node, and a requeue would have shown
 _SKEW_S = 60  # between the controller's clock and the file server's
+_MAX_PREDECESSORS = 100  # compared with a job by step count; so many jobs of one name are a sweep, not a chain
 
 
 class JobLinker:
@@ -34,6 +36,7 @@ class JobLinker:
         self, store: Store, runs: RunRegistry, driver: MonitorDriver, tailer: Tailer, clock: DaemonClock
     ) -> None:
         self._runs, self._driver, self._tailer, self._clock = runs, driver, tailer, clock
+        self.waiting: list[TrackedJob] = []  # the queued jobs of the watched scopes, as of the last poll
         self._me = commands.my_name()
         self._links = JobLinks(store)
         self._followed: set[str] = set()
@@ -50,9 +53,23 @@ class JobLinker:
         """A watch by path needs the user's own jobs, to link its logs to them."""
         return [watch.scope or Scope(users=["me"]) for watch in self._runs.config.watches]
 
-    def update(self, jobs: Sequence[TrackedJob]) -> None:
-        """Apply the result of one poll, oldest job first."""
-        noted = [(link, job) for job in jobs if (link := self._note(job))]
+    def job_of(self, run: WatchedRun) -> TrackedJob | None:
+        """The run's latest job, with its working directory, hosts and cluster."""
+        link = self._links.of_run(run.key)
+        return link.job if link else None
+
+    def watch_for(self, job: TrackedJob) -> Watch | None:
+        """The first `slurm` watch that takes the job."""
+        for watch in self._runs.config.watches:
+            asks = watch.scope and watch.scope.includes(job.state.user, job.account, self._me)
+            if asks and not _excludes(watch, job):
+                return watch
+        return None
+
+    def update(self, poll: PollResult) -> None:
+        self.waiting = poll.waiting
+        history = {job.state.id for job in poll.jobs if self._is_history(job)}
+        noted = [(self._note(job), job) for job in poll.jobs if job.state.id not in history]
         candidates = self._runs_by_job() if noted else {}
         for link, job in noted:
             if run := self._run_for(link, candidates.get(job.state.id, [])):
@@ -72,15 +89,13 @@ class JobLinker:
         wall = self._clock.wall
         self._links.remove([link for link in self._links if wall - link.heard_at > (KEEP_S if link.run else _LINGER_S)])
 
-    def _note(self, job: TrackedJob) -> JobLink | None:
-        link = self._links.get(job.state.id)
-        if (
-            link is None
-            and job.listed.state in FINAL_STATES
-            and (job.listed.started or 0) + job.listed.elapsed_s < self._since - 1
-        ):
-            return None
-        link = link or JobLink(job, self._clock.wall)
+    def _is_history(self, job: TrackedJob) -> bool:
+        """True if it had ended before the daemon first started."""
+        ended_at = (job.started or 0) + job.state.elapsed_s
+        return job.ended and self._links.get(job.state.id) is None and ended_at < self._since - 1
+
+    def _note(self, job: TrackedJob) -> JobLink:
+        link = self._links.get(job.state.id) or JobLink(job, self._clock.wall)
         link.job, link.heard_at = job, self._clock.wall
         self._links.put(link)
         return link
@@ -90,20 +105,13 @@ class JobLinker:
         wanted = set()
         for link in self._links:
             lingers = not link.job.ended or self._clock.wall - link.heard_at < _LINGER_S
-            if lingers and (watch := self._watch_for(link.job)):
-                wanted.update(link.job.details.logs)
-                for path in set(link.job.details.logs) - self._followed:
+            if lingers and (watch := self.watch_for(link.job)):
+                wanted.update(link.job.logs)
+                for path in set(link.job.logs) - self._followed:
                     self._tailer.follow(path, watch.id, is_new=link.started >= self._since - 1)
         for path in self._followed - wanted:
             self._tailer.unfollow(path)
         self._followed = wanted
-
-    def _watch_for(self, job: TrackedJob) -> Watch | None:
-        for watch in self._runs.config.watches:
-            asks = watch.scope and watch.scope.includes(job.listed.user, job.listed.account, self._me)
-            if asks and not _excludes(watch, job):
-                return watch
-        return None
 
     def _runs_by_job(self) -> dict[str, list[WatchedRun]]:
         """For each job, the runs that hold its logs."""
@@ -111,7 +119,7 @@ class JobLinker:
         for run in self._runs:
             owners = (self._links.owner(log_keys(path, log)) for path, log in run.logs.items())
             link = max(filter(None, owners), key=lambda link: link.started, default=None)
-            if link and (run.record.changed_at > link.started - _SKEW_S or self._watch_for(link.job)):
+            if link and (run.record.changed_at > link.started - _SKEW_S or self.watch_for(link.job)):
                 candidates[link.job.state.id].append(run)
         return candidates
 
@@ -138,26 +146,23 @@ class JobLinker:
         """The run of the job that this one continues, unless this one has already joined a chain."""
         if link.chained:
             return None
-        first_step = own.monitor.view.launch.first_step if own and own.monitor else None
-        for earlier in self._links.predecessors(link):
-            run = self._runs.get(earlier.run)
-            if (
-                run
-                and run is not own
-                and (earlier.has_successor(link) or continues_from(first_step, run.record.overview))
-            ):
-                return run
+        interrupted = self._links.interrupted_before(link)
+        if interrupted and (run := self._runs.get(interrupted.run)) and run is not own:
+            return run
+        if first_step := own.monitor.view.launch.first_step if own and own.monitor else None:
+            for earlier in self._links.predecessors(link, _MAX_PREDECESSORS):
+                run = self._runs.get(earlier.run)
+                if run and run is not own and continues_from(first_step, run.record):
+                    return run
         return None
 
     def _new_run(self, job: TrackedJob) -> WatchedRun | None:
-        if not (watch := self._watch_for(job)) or not job.details.logs:
+        if not (watch := self.watch_for(job)) or not job.logs:
             return None
         task = job.state.id.partition("_")[2]
         named = f"{job.state.name}_{task}" if task else job.state.name
-        name = run_name(job.details.logs[0]) if job.state.name in _GENERIC_JOB_NAMES else named
-        return self._runs.get_or_create(
-            f"slurm:{job.state.id}", name, self._runs.config.covering(job.details.logs[0]) or watch
-        )
+        name = run_name(job.logs[0]) if job.state.name in _GENERIC_JOB_NAMES else named
+        return self._runs.get_or_create(f"slurm:{job.state.id}", name, self._runs.config.covering(job.logs[0]) or watch)
 
     def _merge(self, source: WatchedRun, target: WatchedRun) -> bool:
         reported = self._runs.history_filter.reported(source.key)
@@ -172,5 +177,5 @@ class JobLinker:
 
 
 def _excludes(watch: Watch, job: TrackedJob) -> bool:
-    names = [job.state.name, *job.details.logs, *map(os.path.basename, job.details.logs)]
+    names = [job.state.name, *job.logs, *map(os.path.basename, job.logs)]
     return any(fnmatch(name, glob) for name in names for glob in watch.settings.exclude)

@@ -11,9 +11,11 @@ from msgspec.structs import replace
 
 from alerter.config.config import Config
 from alerter.config.watch import Watch
+from alerter.daemon import rebuilding
 from alerter.daemon.clock import DaemonClock
 from alerter.daemon.history_filter import HistoryFilter
-from alerter.daemon.run import FileRecord, RunRecord, RunTables, WatchedRun
+from alerter.daemon.rows import FileRecord, RunRecord
+from alerter.daemon.run import RunTables, WatchedRun
 from alerter.model import Incident, Related
 from alerter.monitor.monitor import Monitor, SnapshotError
 from alerter.monitor.overview import Overview
@@ -45,8 +47,10 @@ class RunRegistry:
         self.rewinding: Counter[str] = Counter()  # logs whose chunks are discarded until the tailer has rewound
         self._tailer = tailer
         self._clock = clock
+        overviews = dict(tables.overviews.items())
         self._by_key = {
-            key: WatchedRun(key, config.fallback, replace(record)) for key, record in tables.records.items()
+            key: WatchedRun(key, config.fallback, replace(record), overviews.get(key))
+            for key, record in tables.records.items()
         }
         self._by_path: dict[str, WatchedRun] = {}
         self._dirty: set[WatchedRun] = set()  # changed since it was staged
@@ -91,6 +95,7 @@ class RunRegistry:
             try:
                 run.monitor = Monitor.restore(self.tables.snapshots.get(run.key) or b"", run.watch.policy)
             except SnapshotError:
+                rebuilding.begin(run)
                 run.monitor = Monitor(run.key, run.record.name, run.watch.policy)
                 for path in run.logs:
                     self._rewind(run, run.monitor, path)
@@ -122,11 +127,12 @@ class RunRegistry:
     def overviews(self) -> list[Overview]:
         """Of the runs worth showing, as last refreshed."""
         wall, shown = self._clock.wall, []
-        for record in (run.record for run in self._by_key.values()):
+        for run in self._by_key.values():
+            record = run.record
             quiet_s = wall - record.changed_at
-            if record.overview and not record.excluded and (quiet_s < CURRENT_S or record.incidents):
+            if run.overview and not record.excluded and (quiet_s < CURRENT_S or record.incidents):
                 is_idle = not (record.live or record.ended) and quiet_s > FRESH_S
-                shown.append(replace(record.overview, state="idle") if is_idle else record.overview)
+                shown.append(replace(run.overview, state="idle") if is_idle else run.overview)
         return shown
 
     def refresh(self) -> bool:
@@ -139,7 +145,7 @@ class RunRegistry:
 
     def detach(self, run: WatchedRun, path: str) -> FileRecord:
         del self._by_path[path]
-        run.awaited.discard(path)
+        run.awaited.pop(path, None)
         return run.logs.pop(path)
 
     def forget(self, run: WatchedRun, reason: str) -> None:
@@ -180,11 +186,14 @@ class RunRegistry:
         """Update the run's overview. Returns the current state of its open, reported incidents."""
         if run.monitor is None:
             return []
-        reported = {incident.id for incident in self.history_filter.reported(run.key)}
-        incidents = [each for each in run.monitor.open_incidents() if each.id in reported] if reported else []
-        secrets = self.config.secrets
-        run.record.incidents = [Related(i.id, i.rule, i.severity, mask(i.summary, secrets)) for i in incidents]
-        run.record.overview = replace(run.monitor.overview(), incidents=[each.id for each in incidents])
+        incidents = self.history_filter.reported(run.key)
+        if incidents:
+            current = {incident.id: incident for incident in run.monitor.open_incidents()}
+            incidents = [current.get(incident.id, incident) for incident in incidents]
+        record, secrets = run.record, self.config.secrets
+        record.incidents = [Related(i.id, i.rule, i.severity, mask(i.summary, secrets)) for i in incidents]
+        run.overview = replace(run.monitor.overview(), incidents=[each.id for each in incidents])
+        record.step, record.last_save_step = run.overview.step, run.overview.last_save_step
         return incidents
 
     def _rewind(self, run: WatchedRun, monitor: Monitor, path: str) -> None:

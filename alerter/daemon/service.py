@@ -17,7 +17,8 @@ SYSTEM_CONFIG = Path("/etc/alerter/config.yaml")
 
 # A unit inherits nothing from the shell, such as loaded modules or the proxy.
 _CARRIED_OVER = (
-    *("PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "SLURM_CONF", "SLURM_CONF_SERVER", "SSL_CERT_FILE", "SSL_CERT_DIR"),
+    *("PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR"),
     *("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy", "TZ"),
 )
 _TIMEOUT_S = 120  # longer than systemd waits for a unit to be ready

@@ -145,7 +145,7 @@ def _event(conversation: Conversation | None, *, over: bool, needs_own_message: 
 
 
 def _as_open(incident: Incident) -> Incident:
-    return replace(incident, status="open", end_line=None, resolution="")
+    return replace(incident, status="open", end_line=None, resolution="", closure=None)
 
 
 def _members(

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from alerter.model import Incident, Severity
-from alerter.store import Store
+from alerter.store import Storage, Store
 
 TABLE = "incidents"
 KEEP_S = 90 * 86400  # longer than nearly any run
@@ -65,6 +65,7 @@ class IncidentRecord(Struct, kw_only=True, omit_defaults=True):
     group: RunGroup | None = None
     acknowledged_by: str | None = None
     archived: str | None = None  # why it was only recorded, and offered to no sink
+    about_sink: str | None = None  # it reports the failure of this sink, and so is not sent there
     deliveries: dict[str, Delivery] = field(default={}, name="outcomes")  # by sink
 
     @property
@@ -83,8 +84,9 @@ class IncidentRecord(Struct, kw_only=True, omit_defaults=True):
 
 class IncidentLog:
     def __init__(self, store: Store) -> None:
-        self._table = store.table(TABLE, IncidentRecord)
+        self._table = store.table(TABLE, IncidentRecord, Storage.ON_DISK)
         self._open = {record.incident.id: record for record in self._table.values() if record.is_open}
+        store.on_loss(self._save_open)
 
     def get(self, incident_id: str) -> IncidentRecord | None:
         return self._open.get(incident_id) or self._table.get(incident_id)
@@ -92,17 +94,19 @@ class IncidentLog:
     def get_open(self, incident_id: str) -> IncidentRecord | None:
         return self._open.get(incident_id)
 
-    def open_entries(self) -> list[IncidentRecord]:
+    def open_records(self) -> list[IncidentRecord]:
         return list(self._open.values())
 
-    def add_change(self, incident: Incident, group: RunGroup | None, wall: float) -> IncidentRecord | None:
+    def add_change(
+        self, incident: Incident, wall: float, group: RunGroup | None, about_sink: str | None
+    ) -> IncidentRecord | None:
         """Store a change. Returns None for the resolution of an incident that was never open, which no sink needs."""
         record = self._open.get(incident.id)
         if not record and incident.status == "resolved":
             self.archive(incident, "it was over when it was first seen", wall)
             return None
         record = record or IncidentRecord(
-            incident=incident, opened_at=wall, raised_at=wall, changed_at=wall, group=group
+            incident=incident, opened_at=wall, raised_at=wall, changed_at=wall, group=group, about_sink=about_sink
         )
         if incident.severity > record.incident.severity:
             record.raised_at, record.acknowledged_by = wall, None
@@ -159,6 +163,10 @@ class IncidentLog:
     def _set_delivery(self, record: IncidentRecord, sink: str, delivery: Delivery) -> None:
         if delivery != record.deliveries.get(sink):
             record.deliveries[sink] = delivery
+            self._save(record)
+
+    def _save_open(self) -> None:
+        for record in self.open_records():
             self._save(record)
 
     def _save(self, record: IncidentRecord) -> None:

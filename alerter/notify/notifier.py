@@ -72,11 +72,13 @@ class Notifier:
         for name, sink in sinks.items():
             self._configure_sender(name, sink)
 
-    def record(self, change: Change, wall: float, *, group: RunGroup | None = None) -> None:
+    def record(
+        self, change: Change, wall: float, *, group: RunGroup | None = None, about_sink: str | None = None
+    ) -> None:
         """Stage the incident and its outbox entries. Nothing is sent before `deliver`."""
         incident = masked(change.incident, self._secrets)
         incident = replace(incident, status="resolved" if change.kind == "resolved" else "open")
-        record = self._incident_log.add_change(incident, group, wall)
+        record = self._incident_log.add_change(incident, wall, group, about_sink)
         if not record:
             return
         for queue in self._queues():
@@ -92,7 +94,7 @@ class Notifier:
         self._incident_log.archive(masked(incident, self._secrets), reason, wall)
 
     def open_incidents(self) -> list[Incident]:
-        return [record.incident for record in self._incident_log.open_entries()]
+        return [record.incident for record in self._incident_log.open_records()]
 
     def handle(self, request: Ack | AddSilence | RemoveSilence, wall: float) -> None:
         match request:
@@ -102,7 +104,7 @@ class Notifier:
                 self._silences.add(request.silence)
             case RemoveSilence():
                 self._silences.remove(request.silence_id)
-        self._review(self._incident_log.open_entries(), wall)
+        self._review(self._incident_log.open_records(), wall)
 
     def digest(self, runs: Sequence[Overview], wall: float) -> None:
         """A day without runs has no digest."""
@@ -115,7 +117,7 @@ class Notifier:
         """Queue the reminders that are due, and the incidents whose silence has ended."""
         if self._silences.expire(wall) or self._needs_review:
             self._needs_review = False
-            self._review(self._incident_log.open_entries(), wall)
+            self._review(self._incident_log.open_records(), wall)
         for queue in self._queues():
             queue.enqueue_missing_resolutions(wall)
             for record in queue.due_reminders(wall):

@@ -11,7 +11,6 @@ from alerter.notify.conversations import Conversation
 from alerter.notify.drafts import Draft, as_already_resolved, draft_group, draft_incident, summarise
 from alerter.notify.incident_log import IncidentRecord, WithheldReason
 from alerter.notify.outbox import OutboxEntry
-from alerter.notify.routing import FINISHED_RULE
 from alerter.notify.sink_queue import STALE_S, OutgoingMessage, SinkQueue
 from alerter.sinks.protocol import Bulletin
 from alerter.sinks.wording import deserves_new_message, ended
@@ -97,11 +96,11 @@ def _belongs_in_summary(draft: Draft, wall: float) -> bool:
 
 def _adds_nothing(draft: Draft) -> bool:
     """True for the resolution of good news, or a small update of something that has no message of its own."""
-    if draft.message.event == "resolved" and draft.incidents[0].rule == FINISHED_RULE:
+    if draft.message.event == "resolved" and draft.incidents[0].traits.is_good_news:
         return True
     return draft.conversation is not None and draft.conversation.summarised and not deserves_new_message(draft.message)
 
 
 def _job_has_ended(record: IncidentRecord) -> bool:
     job = record.incident.job
-    return job.state != "RUNNING" if job else record.incident.rule == "crash"
+    return job.state != "RUNNING" if job else record.incident.traits.is_death

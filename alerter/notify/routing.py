@@ -12,7 +12,6 @@ from alerter.notify.silences import Silences
 from alerter.sinks.protocol import Sink
 
 HEALTH_RULE = "daemon_health"
-FINISHED_RULE = "run_finished"
 
 
 class Router:
@@ -33,7 +32,7 @@ class Router:
     def reason_to_withhold(self, record: IncidentRecord, sink: str) -> WithheldReason | None:
         if reason := self._unrouted(record.incident, sink):
             return reason
-        if record.incident.rule == HEALTH_RULE and record.incident.evidence.get("sink") == sink:
+        if record.about_sink == sink:
             return WithheldReason.OWN_FAILURE
         if not self._sinks[sink].for_people:
             return None
@@ -48,7 +47,7 @@ class Router:
         if not routes:
             return WithheldReason.NO_ROUTE
         severity = incident.severity
-        if incident.rule == FINISHED_RULE and self._notify_finished:
+        if incident.traits.is_good_news and self._notify_finished:
             severity = max(severity, Severity.WARNING)
         return None if any(severity >= route.min_severity for route in routes) else WithheldReason.BELOW_SEVERITY
 

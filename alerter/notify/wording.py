@@ -17,29 +17,11 @@ MAX_NAMES = 100  # so many still fit in one Slack message
 _MAX_HEADLINES = 3
 _NAMES_WIDTH = 200  # characters in a line of names
 
-_WHAT_RUNS_DID = {
-    "checkpoint_stalled": "stopped saving",
-    "checkpoint_storm": "saved too often",
-    "crash": "crashed",
-    "grad_spike": "had exploding gradients",
-    "loss_divergence": "diverged",
-    "loss_scale_overflow": "overflowed in fp16",
-    "loss_spike": "had a loss spike",
-    "memory_growth": "grew in memory",
-    "non_finite": "went NaN or infinite",
-    "periodic_stall": "stalled periodically",
-    "restart_loop": "restarted without progress",
-    "run_finished": "finished",
-    "run_stalled": "stalled",
-    "throughput_dip": "slowed down",
-    "time_limit": "will hit the time limit",
-}
-
 
 def group_title(group: RunGroup, incidents: Sequence[Incident]) -> str:
     """14 of 60 runs of lr-sweep diverged."""
     runs = figures.count(max(group.size, len(incidents)), "run")
-    return f"{len(incidents):,} of {runs} of {group.name} {_what_runs_did(incidents[0].rule)}"
+    return f"{len(incidents):,} of {runs} of {group.name} {_what_runs_did(incidents[0])}"
 
 
 def group_commands(group: RunGroup, still_open: Sequence[Incident]) -> list[str]:
@@ -98,9 +80,8 @@ def _headline(alike: Sequence[Incident]) -> str:
 
 
 def _outcome(incident: Incident) -> str:
-    cause = incident.evidence.get("cause") if incident.rule == "crash" else None
-    notes = ", ".join(str(note) for note in (cause, _ending(incident)) if note)
-    deed = _what_runs_did(incident.rule) if incident.run else "had trouble of its own"
+    notes = ", ".join(str(note) for note in (incident.cause, _ending(incident)) if note)
+    deed = _what_runs_did(incident) if incident.run else "had trouble of its own"
     return f"{deed} ({notes})" if notes else deed
 
 
@@ -110,7 +91,7 @@ def _sentence(incident: Incident) -> str:
 
 
 def _ending(incident: Incident) -> str:
-    if incident.status == "open" or incident.rule == "run_finished":
+    if incident.status == "open" or incident.traits.is_good_news:
         return ""
     return "run ended" if ended(incident) else status_word(incident)
 
@@ -119,8 +100,8 @@ def _name(incident: Incident) -> str:
     return incident.run or "alerter"
 
 
-def _what_runs_did(rule: str) -> str:
-    return _WHAT_RUNS_DID.get(rule, f"set off {rule}")
+def _what_runs_did(incident: Incident) -> str:
+    return incident.traits.deed or f"set off {incident.rule}"
 
 
 def _digest_line(run: Overview) -> str:

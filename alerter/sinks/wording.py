@@ -4,12 +4,13 @@ Everything returned here is printable, masked and of bounded length. Escaping fo
 """
 
 import math
+import os.path
 import re
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, groupby
 
 from alerter import figures
-from alerter.model import Incident, Quote, Related, Severity
+from alerter.model import Closure, Incident, Quote, Related, Severity
 from alerter.sinks.protocol import Bulletin, Notification
 from alerter.sinks.text import tidy
 
@@ -25,7 +26,13 @@ _SPARK_WIDTH = 24
 _MARKS = {Severity.INFO: "🔵", Severity.WARNING: "🟠", Severity.CRITICAL: "🔴"}
 _RESOLVED_MARK = "✅"
 _CLOSED_MARK = "⚫"  # closed without a recovery
-_CLOSURE_LABELS = {"accepted": "Accepted", "rule_off": "Closed (rule off)"}  # by the evidence `closed`
+_CLOSURE_LABELS = {
+    None: "Resolved",
+    Closure.RUN_ENDED: "Ended",
+    Closure.ACCEPTED: "Accepted",
+    Closure.RULE_OFF: "Closed (rule off)",
+    Closure.UNWATCHED: "Closed",
+}
 
 # What Slurm calls a job that was given no name, and names that would fit any job.
 _GENERIC_JOB = re.compile(
@@ -34,18 +41,15 @@ _GENERIC_JOB = re.compile(
     re.IGNORECASE,
 )
 
-# The rules that hold a run to a level it has learned, where the new level may be what its owner wanted.
-_ACCEPTABLE = ("throughput_dip", "periodic_stall", "loss_divergence", "checkpoint_stalled", "checkpoint_storm")
-
 
 def ended(incident: Incident) -> bool:
-    """True if it closed because its run ended, rather than because it recovered."""
-    return incident.status == "resolved" and bool(incident.evidence.get("ended"))
+    """True if it closed because its run ended, or is no longer watched."""
+    return incident.status == "resolved" and incident.closure in (Closure.RUN_ENDED, Closure.UNWATCHED)
 
 
 def recovered(incident: Incident) -> bool:
     """True if the problem itself is over, rather than its run or the watching of it."""
-    return incident.status == "resolved" and not ended(incident) and not incident.evidence.get("closed")
+    return incident.status == "resolved" and incident.closure is None
 
 
 def deserves_new_message(message: Notification | Bulletin) -> bool:
@@ -67,9 +71,7 @@ def status_label(incident: Incident) -> str:
     """The severity, or how it closed. It accompanies every coloured mark, since not everyone sees colour."""
     if incident.status == "open":
         return incident.severity.value.capitalize()
-    if closing := incident.evidence.get("closed"):
-        return _CLOSURE_LABELS.get(str(closing), "Closed")
-    return "Ended" if ended(incident) else "Resolved"
+    return _CLOSURE_LABELS[incident.closure]
 
 
 def status_word(incident: Incident) -> str:
@@ -155,12 +157,27 @@ def absorbed_rows(incident: Incident) -> list[tuple[str, str]]:
 
 
 def quotes(incident: Incident) -> list[str]:
-    """The quoted lines with their numbers. Of too many, both ends are kept: a traceback ends with its cause."""
+    """The quoted lines with their numbers. Of too many, both ends are kept: a traceback ends with its cause.
+
+    If any is from another file than the incident's own, the lines of each file come under its name.
+    """
     shown: list[Quote] = incident.quotes
     if len(shown) > _MAX_QUOTES:
         shown = shown[: _MAX_QUOTES // 2] + shown[-_MAX_QUOTES // 2 :]
     width = max((len(str(quote.line)) for quote in shown), default=0)
-    return [f"{quote.line:>{width}} │ {tidy(quote.text, _LINE_LENGTH)}" for quote in shown]
+    names_files = any(quote.file not in (None, incident.file) for quote in shown)
+    lines = []
+    for file, of_file in groupby(shown, key=lambda quote: quote.file or incident.file):
+        if names_files and file:
+            lines.append(f"{_beside(file, incident.file)}:")
+        lines += [f"{quote.line:>{width}} │ {tidy(quote.text, _LINE_LENGTH)}" for quote in of_file]
+    return lines
+
+
+def _beside(file: str, own: str | None) -> str:
+    """A file in the folder of the incident's own, or below it, is named from there."""
+    folder = os.path.dirname(own or "")
+    return tidy(file.removeprefix(f"{folder}/") if folder else file, _LINE_LENGTH)
 
 
 def curve(incident: Incident) -> str:
@@ -210,7 +227,7 @@ def commands(incident: Incident) -> list[str]:
     offers = [
         (f"alerter ack {incident.id}", incident.severity == Severity.CRITICAL),
         (f"alerter silence {incident.id} --for 2h", True),
-        (f"alerter accept {incident.id}", incident.rule in _ACCEPTABLE),
+        (f"alerter accept {incident.id}", incident.traits.is_acceptable),
     ]
     return [command for command, fits in offers if fits]
 

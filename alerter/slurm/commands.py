@@ -7,10 +7,11 @@ import subprocess
 from collections.abc import Collection, Sequence
 
 from alerter.slurm import output
-from alerter.slurm.output import Attempt, JobDetails, QueueRow
+from alerter.slurm.output import Attempt, QueueRow
 from alerter.slurm.scope import Scope
 
 TIMEOUT_S = 30.0  # squeue gives up on a dead controller after about ten seconds
+_IDS_PER_SACCT = 2000  # they are one argument, and Linux takes none over 128 KiB
 
 
 class SlurmError(Exception):
@@ -28,25 +29,32 @@ def my_name() -> str:
         return os.environ.get("USER") or str(os.getuid())
 
 
-def squeue(scopes: Sequence[Scope]) -> list[QueueRow]:
-    """One call for all scopes. It lists the jobs of the last few minutes too, so a short one is not missed."""
-    arguments = ["squeue", "--noheader", "--all", "--states=all", f"--format={output.SQUEUE_FORMAT}"]
+def squeue(scopes: Sequence[Scope]) -> tuple[list[QueueRow], list[str]]:
+    """Every job of these scopes in one call, and the ids of any whose lines were not understood.
+
+    It lists the jobs of the last few minutes too, so a short one is not missed.
+    """
+    arguments = ["squeue", "--noheader", "--all", "--states=all", f"--Format={output.SQUEUE_FORMAT}"]
     me = my_name()
     if all(scope.users for scope in scopes):
         arguments.append("--user=" + ",".join(sorted({user for scope in scopes for user in scope.user_names(me)})))
     if all(scope.account for scope in scopes):
         arguments.append("--account=" + ",".join(sorted({account for scope in scopes for account in scope.account})))
-    rows = output.read_squeue(_run(arguments))
-    return [row for row in rows if any(scope.includes(row.user, row.account, me) for scope in scopes)]
+    rows, unreadable = output.read_squeue(_run(arguments))
+    if unreadable and not rows:
+        raise SlurmError("squeue does not print what it is asked for: is it a site's wrapper?")
+    return [row for row in rows if any(scope.includes(row.user, row.account, me) for scope in scopes)], unreadable
 
 
-def scontrol(job: QueueRow) -> JobDetails:
-    return output.read_scontrol(_run(["scontrol", "show", "job", job.id]), job)
-
-
-def sacct(job_ids: Collection[str]) -> dict[str, list[Attempt]]:
+def sacct(job_ids: Collection[str], cluster: str) -> dict[str, list[Attempt]]:
     arguments = ["sacct", "--duplicates", "--noheader", "--parsable2", f"--format={output.SACCT_FIELDS}"]
-    return output.read_sacct(_run([*arguments, f"--jobs={','.join(sorted(job_ids))}"]))
+    if cluster and os.environ.get("SLURM_CLUSTERS"):  # unlike squeue, sacct does not read that variable
+        arguments.append(f"--clusters={cluster}")
+    ids = sorted(job_ids)
+    attempts: dict[str, list[Attempt]] = {}
+    for start in range(0, len(ids), _IDS_PER_SACCT):
+        attempts |= output.read_sacct(_run([*arguments, f"--jobs={','.join(ids[start : start + _IDS_PER_SACCT])}"]))
+    return attempts
 
 
 def _run(arguments: list[str]) -> str:

@@ -2,7 +2,7 @@
 
 import re
 
-from alerter.slurm.output import QueueRow
+from alerter.slurm.job import TrackedJob
 
 _NUMBER = re.compile(r"(?<!\d)(?=(\d+)(?:[-_](\d+))?)")
 _MIN_ID_DIGITS = 4  # a shorter number is as likely a rank or a seed, unless the file is named as Slurm names them
@@ -21,6 +21,6 @@ def ids_in(path: str) -> set[str]:
     return found
 
 
-def ids_of(job: QueueRow) -> set[str]:
+def ids_of(job: TrackedJob) -> set[str]:
     """An array's last task has the array's own number, which all the other tasks' logs hold too."""
-    return {job.id} if job.raw_id == job.array else {job.id, job.raw_id}
+    return {job.state.id} if job.raw_id == job.state.array else {job.state.id, job.raw_id}

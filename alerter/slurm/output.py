@@ -1,20 +1,27 @@
-"""Reading what squeue, scontrol and sacct print. A line that is not understood is passed over.
-
-A job's name may hold `|`, so it always comes last. Times are seconds since the epoch (`SLURM_TIME_FORMAT=%s`).
-"""
+"""Parses the output of squeue and sacct. Times are seconds since the epoch (`SLURM_TIME_FORMAT=%s`)."""
 
 import re
 
 from msgspec import Struct
 
-SQUEUE_FORMAT = "%i|%A|%T|%u|%a|%V|%S|%M|%l|%N|%r|%E|%j"
+from alerter.slurm.hosts import expand_hosts
+from alerter.slurm.paths import log_paths
+
+# Paths and names may hold any printable character, so a control code separates the fields. The name comes last.
+SEPARATOR = "\x1f"
+SQUEUE_FIELDS = (
+    *("JobArrayID", "JobID", "State", "Cluster", "UserName", "Account", "SubmitTime", "StartTime", "TimeUsed"),
+    *("TimeLimit", "RestartCnt", "NodeList", "BatchHost", "NumNodes", "NumTasks", "tres-alloc", "tres-per-job"),
+    *("tres-per-node", "tres-per-task", "Reason", "Dependency", "BatchFlag", "WorkDir", "StdOut", "StdErr", "Name"),
+)
+SQUEUE_FORMAT = f"{SEPARATOR},".join(f"{field}:0" for field in SQUEUE_FIELDS)  # a width of 0 neither pads nor cuts
 SACCT_FIELDS = "JobID,State,ExitCode,Start,Elapsed"
 
 _JOB_ID = re.compile(r"\d+(?:[_+]\d+|_\[[^\]]*\]?)?")
 _SPAN = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)")
-_GPUS = re.compile(r"\b(?:Alloc)?TRES=\S*?\bgres/gpu=(\d+)")
-_PATH = re.compile(r"^\s*(StdOut|StdErr|WorkDir)=(.+)$", re.MULTILINE)
-_PLACEHOLDER = re.compile(r"%(\d*)([%AajJuxNnst])")
+_UNSET = ("N/A", "n/a", "(null)")
+# gpu:4, gres:gpu:a100:4, gres/gpu:4 or gres/gpu:a100=4, according to Slurm's version. With no count, it is one.
+_GPU_REQUEST = re.compile(r"(?:gres[:/])?gpu(?P<type>:(?!\d+$)[^:=]+)?(?:[:=](?P<count>\d+))?")
 
 
 class QueueRow(Struct, frozen=True, kw_only=True):
@@ -23,16 +30,21 @@ class QueueRow(Struct, frozen=True, kw_only=True):
     id: str  # 4242, 4242_7, or 4242_[8-59%4] for the tasks of an array that have not started
     raw_id: str
     state: str
+    cluster: str
     user: str
     account: str
+    name: str
     submitted: float | None
     started: float | None
     elapsed_s: float
     limit_s: float | None
-    nodes: str
+    restarts: int
+    nodes: str  # as Slurm abbreviates them: gpu[07-08]
+    gpus: int
     reason: str
     dependency: str
-    name: str
+    work_dir: str
+    logs: list[str]  # none until it has started, or if it is interactive
 
     @property
     def array(self) -> str | None:
@@ -45,14 +57,6 @@ class QueueRow(Struct, frozen=True, kw_only=True):
         return sum(len(range(int(low), int(high or low) + 1, int(step or 1))) for low, high, step in ranges) or 1
 
 
-class JobDetails(Struct, frozen=True):
-    """What only scontrol knows."""
-
-    logs: list[str] = []
-    gpus: int = 0
-    restarts: int = 0
-
-
 class Attempt(Struct, frozen=True):
     """One of a job's starts, as sacct accounts for it."""
 
@@ -63,43 +67,17 @@ class Attempt(Struct, frozen=True):
     elapsed_s: float
 
 
-def read_squeue(text: str) -> list[QueueRow]:
-    rows = []
-    for line in text.splitlines():
-        cells = line.split("|", SQUEUE_FORMAT.count("|"))
-        if len(cells) <= SQUEUE_FORMAT.count("|") or not _JOB_ID.fullmatch(cells[0]):
-            continue
-        job, raw, state, user, account, submitted, started, elapsed, limit, nodes, reason, dependency, name = cells
-        rows.append(
-            QueueRow(
-                id=job,
-                raw_id=raw,
-                state=state,
-                user=user,
-                account=account,
-                submitted=_timestamp(submitted),
-                started=_timestamp(started),
-                elapsed_s=_seconds(elapsed) or 0.0,
-                limit_s=_seconds(limit),
-                nodes=nodes,
-                reason=reason,
-                dependency="" if dependency == "(null)" else dependency,
-                name=name,
-            )
-        )
-    return rows
-
-
-def read_scontrol(text: str, job: QueueRow) -> JobDetails:
-    paths = dict(_PATH.findall(text))
-    logs = []
-    for stream in ("StdOut", "StdErr"):
-        path = _expand(paths.get(stream, "/dev/null").strip(), job)
-        path = path if path.startswith("/") else f"{paths.get('WorkDir', '').strip()}/{path}"
-        if not path.startswith("/dev/") and path not in logs:
-            logs.append(path)
-    restarts = re.search(r"\bRestarts=(\d+)", text)
-    return JobDetails(logs, max(map(int, _GPUS.findall(text)), default=0), int(restarts[1]) if restarts else 0)
+def read_squeue(text: str) -> tuple[list[QueueRow], list[str]]:
+    """The rows, and the ids of the jobs whose lines were not understood. Banners and the like are skipped."""
+    rows, unreadable = [], []
+    for line in text.split("\n"):
+        cells = line.split(SEPARATOR, len(SQUEUE_FIELDS) - 1)
+        if len(cells) == len(SQUEUE_FIELDS) and _JOB_ID.fullmatch(cells[0]):
+            fields = zip(SQUEUE_FIELDS, cells, strict=True)
+            rows.append(_queue_row({name: "" if cell in _UNSET else cell for name, cell in fields}))
+        elif job_id := _JOB_ID.match(line.lstrip()):
+            unreadable.append(job_id[0])
+    return rows, unreadable
 
 
 def read_sacct(text: str) -> dict[str, list[Attempt]]:
@@ -120,26 +98,69 @@ def read_sacct(text: str) -> dict[str, list[Attempt]]:
     return attempts
 
 
-def _expand(path: str, job: QueueRow) -> str:
-    """Fill in the placeholders that this version of scontrol left, as sbatch does for a batch script."""
-    first_node = re.sub(r"\[(\d+).*", r"\1", re.split(r",(?![^\[]*\])", job.nodes)[0])
-    values = {"%": "%", "A": job.array or job.raw_id, "a": job.id.partition("_")[2] or "4294967294"}
-    values |= {"j": job.raw_id, "J": job.raw_id, "u": job.user, "x": job.name, "N": first_node}
-    values |= {"n": "0", "t": "0", "s": "batch"}
+def _queue_row(cells: dict[str, str]) -> QueueRow:
+    return QueueRow(
+        id=cells["JobArrayID"],
+        raw_id=cells["JobID"],
+        state=cells["State"],
+        cluster=cells["Cluster"],
+        user=cells["UserName"],
+        account=cells["Account"],
+        name=cells["Name"],
+        submitted=_timestamp(cells["SubmitTime"]),
+        started=_timestamp(cells["StartTime"]),
+        elapsed_s=_seconds(cells["TimeUsed"]) or 0.0,
+        limit_s=_seconds(cells["TimeLimit"]),
+        restarts=_count(cells["RestartCnt"]),
+        nodes=cells["NodeList"],
+        gpus=_gpus(cells),
+        reason="" if cells["Reason"] == "None" else cells["Reason"],
+        dependency=cells["Dependency"],
+        work_dir=cells["WorkDir"],
+        logs=_logs(cells) if cells["NodeList"] and _count(cells["BatchFlag"]) else [],
+    )
 
-    def fill(match: re.Match[str]) -> str:
-        value = values[match[2]]
-        return value.zfill(min(int(match[1] or 0), 10)) if value.isdigit() else value
 
-    return _PLACEHOLDER.sub(fill, path)
+def _logs(cells: dict[str, str]) -> list[str]:
+    return log_paths(
+        [cells["StdOut"], cells["StdErr"]],
+        work_dir=cells["WorkDir"],
+        job_id=cells["JobArrayID"],
+        raw_id=cells["JobID"],
+        name=cells["Name"],
+        user=cells["UserName"],
+        host=cells["BatchHost"] or expand_hosts(cells["NodeList"])[0],
+        restarts=_count(cells["RestartCnt"]),
+    )
+
+
+def _gpus(cells: dict[str, str]) -> int:
+    """The allocation lists GPUs only where the site accounts for them. Elsewhere they follow from the request."""
+    return (
+        _gpus_in(cells["tres-alloc"])
+        or _gpus_in(cells["tres-per-job"])
+        or _gpus_in(cells["tres-per-node"]) * _count(cells["NumNodes"])
+        or _gpus_in(cells["tres-per-task"]) * _count(cells["NumTasks"])
+    )
+
+
+def _gpus_in(tres: str) -> int:
+    """An entry with no type is the total of those with one."""
+    requests = [match for entry in tres.split(",") if (match := _GPU_REQUEST.fullmatch(entry))]
+    untyped = [match for match in requests if not match["type"]]
+    return sum(int(match["count"] or 1) for match in untyped or requests)
+
+
+def _count(text: str) -> int:
+    return int(text) if text.isdecimal() else 0
 
 
 def _timestamp(text: str) -> float | None:
-    return float(text) if text.isdigit() else None
+    return float(text) if text.isdecimal() else None
 
 
 def _seconds(text: str) -> float | None:
-    """[days-][hours:]minutes:seconds; None for UNLIMITED and its kin."""
+    """[days-][hours:]minutes:seconds; None for UNLIMITED and the like."""
     if not (match := _SPAN.fullmatch(text)):
         return None
     days, hours, minutes, seconds = (int(part or 0) for part in match.groups())

@@ -4,19 +4,13 @@ import random
 import threading
 from collections.abc import Callable, Iterable, Sequence
 
-from msgspec import Struct
-
 from alerter.slurm.commands import SlurmError
+from alerter.slurm.job import TrackedJob
 from alerter.slurm.scope import Scope
-from alerter.slurm.tracker import JobTracker, TrackedJob
+from alerter.slurm.tracker import JobTracker, PollResult
 
 INTERVAL_S = 60.0  # the least time between two rounds
 _JITTER = 0.1  # of the interval, so that daemons started together drift apart
-
-
-class PollResult(Struct, frozen=True):
-    jobs: list[TrackedJob] = []
-    error: str | None = None
 
 
 class SlurmPoller:
@@ -42,7 +36,7 @@ class SlurmPoller:
     def _run(self) -> None:
         while not self._stopping.is_set():
             try:
-                self._emit(PollResult(self._tracker.poll(self._scopes)))
+                self._emit(self._tracker.poll(self._scopes))
             except SlurmError as error:
                 self._emit(PollResult(error=str(error)))
             except Exception as error:  # a bug of ours is reported, and polling continues

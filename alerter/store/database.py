@@ -1,113 +1,108 @@
 """SQLite with write-behind: changes are staged in memory, and `commit` stores them all or none.
 
-What could not be stored stays staged and readable, so a full disk loses nothing while the process lives. The journal is
-a rollback journal, since WAL is not safe on NFS. One thread uses a Store.
+What could not be stored stays staged and readable, so a full disk loses nothing while the process lives. If the file is
+emptied, replaced or deleted meanwhile, it is written again from memory. One thread uses a Store.
 """
 
 import os
 import sqlite3
 import time
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self, TypeVar
 
-import msgspec
+from msgspec import Struct
 
-from alerter.store import schema
-from alerter.store.folder import StateError, is_full, make_private
+from alerter.store import connection
+from alerter.store.folder import StateError
+from alerter.store.table import KeyValueTable, Storage
 
 T = TypeVar("T")
 
 FILE_NAME = "alerter.db"
-_BUSY_TIMEOUT_S = 2.0  # a command that reads holds the database for milliseconds
-_CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+UNDECODABLE_TABLE = "undecodable"
 
 
-class KeyValueTable(Generic[T]):
-    """Structs by key. A value is encoded at the commit, so it is stored as it then stands."""
+class UndecodableRow(Struct, frozen=True, kw_only=True):
+    """A row that could not be read. It is moved here, where no later write replaces it."""
 
-    def __init__(self, store: "Store", name: str, kind: type[T]) -> None:
-        self._store = store
-        self._name = name
-        self._decoder = msgspec.msgpack.Decoder(kind)
-        self._staged: dict[str, T | None] = {}
+    table: str
+    key: bytes
+    value: bytes
+    error: str
+    found_at: float  # seconds since the epoch
 
-    def put(self, key: str, value: T) -> None:
-        self._staged[key] = value
 
-    def delete(self, key: str) -> None:
-        self._staged[key] = None
-
-    def get(self, key: str) -> T | None:
-        if key in self._staged:
-            return self._staged[key]
-        rows = self._store._select(f"SELECT key, value FROM {self._name} WHERE key = ?", os.fsencode(key))
-        return dict(_decoded(rows, self._decoder)).get(key)
-
-    def items(self) -> list[tuple[str, T]]:
-        """Every row, in the order of its key."""
-        rows = self._store._select(f"SELECT key, value FROM {self._name}")
-        merged = dict(_decoded(rows, self._decoder)) | self._staged
-        return [(key, value) for key in sorted(merged) if (value := merged[key]) is not None]
-
-    def values(self) -> Iterator[T]:
-        """Every row, decoded only as it is asked for."""
-        rows = self._store._select(f"SELECT key, value FROM {self._name}")
-        staged = dict(self._staged)
-        yield from (value for key, value in _decoded(rows, self._decoder) if key not in staged)
-        yield from (value for value in staged.values() if value is not None)
-
-    def _write(self, database: sqlite3.Connection) -> None:
-        for key, value in self._staged.items():
-            if value is None:
-                database.execute(f"DELETE FROM {self._name} WHERE key = ?", (os.fsencode(key),))
-            else:
-                row = (os.fsencode(key), msgspec.msgpack.encode(value))
-                database.execute(f"INSERT OR REPLACE INTO {self._name} VALUES (?, ?)", row)
+class StoreFailure(Struct, frozen=True):
+    reason: str
+    may_be_full: bool
 
 
 class Store:
-    def __init__(self, state_dir: Path | None) -> None:
-        self._path = state_dir / FILE_NAME if state_dir else None
-        self._database: sqlite3.Connection | None = None
-        self._tables: dict[str, KeyValueTable[Any]] = {}
-        self.failing: str | None = None  # why the last commit stored nothing
+    def __init__(self, state_dir: Path | None, confirm_lock: Callable[[], None] = lambda: None) -> None:
+        """`confirm_lock` is called before a lost database is replaced. It raises if another daemon has taken over."""
+        self.path = state_dir / FILE_NAME if state_dir else None
+        self.failing: StoreFailure | None = None  # why the last commit stored nothing
         self.set_aside: Path | None = None  # where a corrupt database was moved
+        self.rewritten_at: float | None = None  # when a lost database was last written again from memory
+        self._confirm_lock = confirm_lock
+        self._database: sqlite3.Connection | None = None
+        self._inode = 0
+        self._writer_id: bytes | None = None  # stored by our first commit: a database without it has been replaced
+        self._is_lost = False
+        self._tables: dict[str, KeyValueTable[Any]] = {}
+        self._on_loss: list[Callable[[], None]] = []
         try:
             self._connect()
         except (OSError, sqlite3.Error) as error:
-            if not _is_transient(error):
-                raise StateError(f"cannot open {self._path}: {_reason(error)}") from error
-            self.failing = _reason(error)
+            if not connection.may_be_full(error):
+                raise StateError(f"cannot open {self.path}: {connection.reason(error)}") from error
+            self._note(error)
+        self.undecodable = self.table(UNDECODABLE_TABLE, UndecodableRow)
 
     @classmethod
     def in_memory(cls) -> Self:
         return cls(None)
 
-    def table(self, name: str, kind: type[T]) -> KeyValueTable[T]:
+    def table(self, name: str, kind: type[T], storage: Storage = Storage.RESIDENT) -> KeyValueTable[T]:
         if name not in self._tables:
-            self._tables[name] = KeyValueTable(self, name, kind)
+            keep = self._keep_undecodable if name != UNDECODABLE_TABLE else lambda *_: None
+            self._tables[name] = KeyValueTable(name, kind, storage, self._select, keep)
         return self._tables[name]
+
+    def on_loss(self, stage_again: Callable[[], None]) -> None:
+        """If the database is lost, `stage_again` is to put back what its caller holds of a table that is on disk."""
+        self._on_loss.append(stage_again)
 
     @property
     def staged(self) -> bool:
-        return any(table._staged for table in self._tables.values())
+        return self._is_lost or any(table.staged for table in self._tables.values())
+
+    def verify(self) -> None:
+        """Check that the file is still the one that we wrote. If not, the next commit writes it again."""
+        try:
+            if self._database and not self._is_ours(self._database):
+                self._lose()
+        except (OSError, sqlite3.Error) as error:
+            if not connection.is_busy(error) and not connection.may_be_full(error):
+                self._lose()
 
     def commit(self) -> bool:
         """Store all that is staged in one transaction. False, with `failing` set, if nothing could be."""
         if not self.staged:
             return True
+        self.verify()
+        if self._is_lost:
+            self._confirm_lock()
         try:
-            with self._database or self._connect() as database:
-                database.execute("BEGIN IMMEDIATE")
-                for table in self._tables.values():
-                    table._write(database)
+            self._write()
         except (OSError, sqlite3.Error) as error:
             self._note(error)
             return False
         for table in self._tables.values():
-            table._staged.clear()
+            table.staged.clear()
+        if self._is_lost:
+            self._is_lost, self.rewritten_at = False, time.time()
         self.failing = None
         return True
 
@@ -116,83 +111,57 @@ class Store:
             self._database.close()
             self._database = None
 
+    def _write(self) -> None:
+        writer_id = self._writer_id or os.urandom(8)
+        with self._database or self._connect() as database:
+            database.execute("BEGIN IMMEDIATE")
+            for table in self._tables.values():
+                if self._is_lost and table.storage is not Storage.ON_DISK:  # an older copy may have been put in place
+                    database.execute(f"DELETE FROM {table.name}")
+                table.write_staged(database)
+            if self._writer_id is None:
+                database.execute("DELETE FROM writer")
+                database.execute("INSERT INTO writer VALUES (?)", (writer_id,))
+        self._writer_id = writer_id
+
+    def _is_ours(self, database: sqlite3.Connection) -> bool:
+        if self.path and os.stat(self.path).st_ino != self._inode:
+            return False
+        stored = database.execute("SELECT id FROM writer").fetchone()
+        return self._writer_id is None or stored == (self._writer_id,)
+
+    def _lose(self) -> None:
+        self.close()  # the next commit connects again, which sets a corrupt file aside or makes a new one
+        self._is_lost, self._writer_id = True, None
+        for table in self._tables.values():
+            table.stage_resident_rows()
+        for stage_again in self._on_loss:
+            stage_again()
+
     def _select(self, query: str, *parameters: bytes) -> list[tuple[bytes, bytes]]:
         try:
-            return self._database.execute(query, parameters).fetchall() if self._database else []
+            return self._database.execute(query, parameters).fetchall() if self._database and not self._is_lost else []
         except sqlite3.Error as error:
             self._note(error)
             return []
 
     def _note(self, error: Exception) -> None:
-        self.failing = _reason(error)
-        if _code(error) in _CORRUPT or (self._path and not os.path.exists(self._path)):
-            self.close()  # the next commit connects again, which sets the file aside or makes a new one
+        self.failing = StoreFailure(connection.reason(error), connection.may_be_full(error))
+        if connection.is_corrupt(error):
+            self._lose()
+
+    def _keep_undecodable(self, table: str, key: str, value: bytes, error: str) -> None:
+        row = UndecodableRow(table=table, key=os.fsencode(key), value=value, error=error, found_at=time.time())
+        self.undecodable.put(f"{table}/{key}/{time.time_ns()}", row)
 
     def _connect(self) -> sqlite3.Connection:
         try:
-            self._database = _open(self._path)
+            self._database = connection.open_for_writing(self.path)
         except sqlite3.DatabaseError as error:
-            if _code(error) not in _CORRUPT or not self._path:
+            if not connection.is_corrupt(error) or not self.path:
                 raise
-            self.set_aside = self._path.rename(f"{self._path}.corrupt-{time.strftime('%Y%m%d-%H%M%S')}")
-            Path(f"{self._path}-journal").unlink(missing_ok=True)
-            self._database = _open(self._path)
+            self.set_aside = self.path.rename(f"{self.path}.corrupt-{time.strftime('%Y%m%d-%H%M%S')}")
+            Path(f"{self.path}-journal").unlink(missing_ok=True)
+            self._database = connection.open_for_writing(self.path)
+        self._inode = os.stat(self.path).st_ino if self.path else 0
         return self._database
-
-
-def read_table(state_dir: Path, name: str, kind: type[T]) -> list[tuple[str, T]]:
-    """A table as last committed, for commands, which never write. Empty if no daemon has run yet."""
-    path = state_dir / FILE_NAME
-    try:
-        if not path.exists():
-            return []
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=10)) as database:
-            if not schema.version(database):
-                return []
-            rows = database.execute(f"SELECT key, value FROM {name} ORDER BY key").fetchall()
-    except (OSError, sqlite3.Error) as error:
-        raise StateError(f"cannot read {path}: {_reason(error)}") from error
-    return list(_decoded(rows, msgspec.msgpack.Decoder(kind)))
-
-
-def _open(path: Path | None) -> sqlite3.Connection:
-    if path:
-        make_private(path.parent)
-        os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
-    database = sqlite3.connect(path or ":memory:", timeout=_BUSY_TIMEOUT_S, isolation_level=None)
-    try:
-        schema.version(database)
-        if database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
-            damaged = sqlite3.DatabaseError("database disk image is malformed")
-            damaged.sqlite_errorcode = sqlite3.SQLITE_CORRUPT
-            raise damaged
-        database.execute("PRAGMA journal_mode = TRUNCATE")
-        database.execute("PRAGMA cache_size = -512")  # KiB: rows are read once and then live in memory
-        schema.migrate(database)
-    except BaseException:
-        database.close()
-        raise
-    return database
-
-
-def _decoded(rows: list[tuple[bytes, bytes]], decoder: "msgspec.msgpack.Decoder[T]") -> Iterator[tuple[str, T]]:
-    for key, value in rows:
-        try:
-            yield os.fsdecode(key), decoder.decode(value)
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            continue  # one damaged row must not cost the others
-
-
-def _code(error: Exception) -> int:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF
-
-
-def _is_transient(error: Exception) -> bool:
-    """A full disk or quota, which SQLite may report as an I/O error, or as a journal that it cannot create."""
-    if isinstance(error, OSError):
-        return is_full(error)
-    return _code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
-
-
-def _reason(error: Exception) -> str:
-    return getattr(error, "strerror", None) or str(error)

@@ -1,7 +1,8 @@
 """One daemon per state directory, across hosts.
 
-`flock` settles it on one host. It may not reach other hosts (Lustre's `localflock`, NFS's `nolock`), so the holder
-also writes its name in a file and touches it as a heartbeat. Another host's claim lapses when that heartbeat stops.
+`HostLock` settles it on one host. `flock` may not reach other hosts (Lustre's `localflock`, NFS's `nolock`), or not
+work at all, so the holder also writes its name in a file and touches it as a heartbeat. Another host's claim expires
+when that heartbeat stops.
 """
 
 import fcntl
@@ -14,6 +15,7 @@ from pathlib import Path
 import msgspec
 
 from alerter.store.folder import StateError, is_full, make_private, write_atomically
+from alerter.store.host_lock import HostLock
 
 CLAIM_EXPIRY_S = 120.0  # twice the longest that NFS caches a file's attributes
 
@@ -41,16 +43,20 @@ class Lock:
         self._state_dir = state_dir
         self._claim = state_dir / "holder.json"
         self._me = LockHolder(socket.gethostname(), os.getpid())
+        self._host_lock = HostLock(state_dir)
         self._descriptor: int | None = None
         try:
             self.renew()
         except StateError:
             self._close()
+            self._host_lock.release()
             raise
 
     def renew(self) -> None:
         """Refresh the claim. Raises StateError if another daemon took over while this one was frozen or cut off."""
-        if self._descriptor is None or not os.path.exists(self._state_dir / "lock"):  # or the directory was deleted
+        if (pid := self._host_lock.acquire()) is not None:
+            raise self._already_running(LockHolder(self._me.host, pid))
+        if not self._has_lock_file():
             self._open()
             self._flock()
         other = holder(self._state_dir)
@@ -67,6 +73,14 @@ class Lock:
             if holder(self._state_dir) == self._me:
                 self._claim.unlink()
         self._close()
+        self._host_lock.release()
+
+    def _has_lock_file(self) -> bool:
+        """False if the directory has been deleted, even if another daemon has made it again."""
+        with suppress(OSError):
+            if self._descriptor is not None:
+                return os.path.samestat(os.fstat(self._descriptor), os.stat(self._state_dir / "lock"))
+        return False
 
     def _open(self) -> None:
         is_first = self._descriptor is None

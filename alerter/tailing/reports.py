@@ -88,6 +88,12 @@ class Checked(Struct, frozen=True):
     path: str
 
 
+class CheckFailed(Struct, frozen=True):
+    """Answers `check`: the log cannot be read at present."""
+
+    path: str
+
+
 class Gone(Struct, frozen=True):
     """The log was deleted and has not come back. It is forgotten."""
 
@@ -109,4 +115,4 @@ class ReadProblem(Struct, frozen=True):
     absent: bool = False  # it only does not exist yet, which is normal before a job starts
 
 
-Report: TypeAlias = Found | Named | Chunk | Replaced | Rewound | Checked | Gone | Scanned | ReadProblem
+Report: TypeAlias = Found | Named | Chunk | Replaced | Rewound | Checked | CheckFailed | Gone | Scanned | ReadProblem

@@ -18,7 +18,7 @@ from alerter.tailing.follower import Follower, PollOutcome
 from alerter.tailing.names import spell
 from alerter.tailing.problems import ProblemReporter, problem_from_error, summarised
 from alerter.tailing.registry import DAY_S, MAX_ACTIVE_LOGS, LogRegistry
-from alerter.tailing.reports import Checked, Chunk, Gone, Position, ReadProblem, Report, Rewound
+from alerter.tailing.reports import Checked, CheckFailed, Chunk, Gone, Position, ReadProblem, Report, Rewound
 from alerter.tailing.schedule import PollInterval, PollSchedule
 
 GONE_AFTER_S = 300.0  # a log that is missing for less may be in the middle of a rotation or a requeue
@@ -151,6 +151,8 @@ class Root:
             outcome = follower.poll(limit)
         except OSError as error:
             self._unreadable[follower] = problem_from_error(follower.path, error)
+            if follower in self._checks:
+                self._emit(CheckFailed(spell(follower.path)))
             self._schedule.set_interval(follower, self._interval_of(follower))
             return
         self._unreadable.pop(follower, None)
@@ -215,7 +217,9 @@ class Root:
                 self._registry.forget(follower.path)
                 if follower.is_announced:
                     self._emit(Gone(spell(follower.path)))
-            elif follower in self._checks and not tree_missing:
+            elif follower in self._checks and tree_missing:
+                self._emit(CheckFailed(spell(follower.path)))
+            elif follower in self._checks:
                 self._report_checked(follower)
 
     def _drop(self, follower: Follower) -> None:

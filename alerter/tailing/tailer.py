@@ -15,7 +15,7 @@ from alerter.tailing.mounts import mount_of
 from alerter.tailing.names import is_within, spell, unspell
 from alerter.tailing.reader import RootReader
 from alerter.tailing.registry import LogRegistry
-from alerter.tailing.reports import Checked, Chunk, Gone, Position, ReadProblem, Report, Rewound
+from alerter.tailing.reports import Checked, CheckFailed, Chunk, Gone, Position, ReadProblem, Report, Rewound
 
 HUNG_AFTER_S = 30.0  # in one call to the file system; a busy file server takes seconds
 _MAX_ROOTS = 8  # with a thread of their own; further ones share a thread for each mount
@@ -92,8 +92,11 @@ class Tailer:
             self._emit(Rewound(path))
 
     def check(self, path: str) -> None:
-        """Poll now, and report `Checked` once nothing is unread. A log that cannot be read gives no answer."""
+        """Poll now, and report `Checked` once nothing is unread. If the log cannot be read, report `CheckFailed`."""
         if reader := self._reader_of(path):
+            if reader.busy_for(time.monotonic()) >= HUNG_AFTER_S:
+                self._emit(CheckFailed(path))
+                return
             reader.submit(partial(reader.root.check, unspell(path)))
         else:
             self._emit(Checked(path))

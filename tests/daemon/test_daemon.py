@@ -233,6 +233,13 @@ def test_a_state_directory_that_is_deleted_is_made_again(daemon):
     daemon.until(lambda: "is running" in daemon.command("status").stdout)
 
 
+def test_a_second_daemon_is_refused_even_after_the_state_directory_was_deleted(daemon):
+    daemon.start_and_scan()
+    shutil.rmtree(daemon.state.rename(daemon.folder / "deleted"))
+    second = daemon.command("run")
+    assert (second.returncode, f"process {daemon.process.pid} on" in second.stderr) == (1, True)
+
+
 @pytest.mark.parametrize("is_read", [True, False], ids=["paused", "gone"])
 def test_a_standard_error_that_takes_nothing_holds_up_neither_alerts_nor_the_stop(daemon, is_read):
     reader, writer = os.pipe2(os.O_NONBLOCK)

@@ -1,4 +1,9 @@
-from tests.daemon.logs import OOM, append, nan, steps
+import errno
+import os
+
+import pytest
+
+from tests.daemon.logs import OOM, TRACEBACK, append, nan, steps
 
 
 def train(virtual, name="a.out", reports=12):
@@ -96,6 +101,37 @@ def test_a_rule_that_raises_is_reported_once_and_the_others_carry_on(virtual):
         virtual.wait(20)
     assert sorted(alert["rule"] for alert in virtual.alerts) == ["daemon_health", "non_finite", "non_finite"]
     assert any("broken" in alert["summary"] and "ZeroDivisionError" in alert["summary"] for alert in virtual.alerts)
+
+
+@pytest.fixture
+def unreadable(monkeypatch):
+    """The paths that cannot be opened. Permissions would not stop a test that is run as root."""
+    paths, real_open = set(), os.open
+
+    def guarded_open(path, *arguments, **keywords):
+        if str(path) in paths:
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return real_open(path, *arguments, **keywords)
+
+    monkeypatch.setattr(os, "open", guarded_open)
+    return paths
+
+
+@pytest.mark.parametrize(
+    ("ending", "told"), [(OOM, ["crash"]), (TRACEBACK, ["crash"]), ("", [])], ids=["fatal", "traceback", "silence"]
+)
+def test_while_one_log_is_unreadable_a_crash_in_the_other_is_told_but_no_stall(virtual, unreadable, ending, told):
+    virtual.configure(watch=["logs/*.out", "logs/*.err"])
+    virtual.start()
+    virtual.write("a.err", "a warning\n")
+    train(virtual)
+    unreadable.add(str(virtual.logs / "a.err"))
+    virtual.write("a.out", ending)
+    virtual.wait(500)
+    assert [rule for event, rule in virtual.events if event == "opened" and rule != "daemon_health"] == told
+    unreadable.clear()
+    virtual.wait(500)
+    assert (("opened", "run_stalled") in virtual.events) == (not told)
 
 
 def test_silence_is_not_judged_while_a_log_cannot_be_checked_nor_held_against_the_run_afterwards(virtual, monkeypatch):

@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from alerter.slurm.poller import PollResult
-from alerter.slurm.tracker import JobTracker
+from alerter.slurm.tracker import JobTracker, PollResult
 from tests.daemon.logs import OOM, append, nan, steps
+from tests.slurm.fake_slurm import squeue_line
 
 SAVE = "Saved checkpoint to ckpt/step_{}\n"
 
@@ -28,7 +28,7 @@ class Cluster:
         self.virtual.write(f"slurm-{job_id}.out", text)
 
     def poll(self):
-        self.virtual.core.post(PollResult(self.tracker.poll(self.virtual.core.jobs.scopes())))
+        self.virtual.core.post(self.tracker.poll(self.virtual.core.jobs.scopes()))
         self.virtual.settle()
         self.virtual.wait(5)
 
@@ -180,6 +180,44 @@ def test_a_job_submitted_by_hand_joins_its_predecessors_run_if_it_carries_on_the
     assert [rule for _, rule, _ in cluster.opened] == ["crash"]
 
 
+def test_every_task_of_an_array_that_fails_at_once_is_told_and_so_is_another_job(cluster, slurm):
+    cluster.start({"slurm": "me"})
+    tasks = (squeue_line(f"4240_{n}", "FAILED", raw=5000 + n, logs=[cluster.log("%A_%a")]) for n in range(250))
+    slurm.list_lines(*tasks, squeue_line("4241", "FAILED", name="other", logs=[cluster.log("4241")]))
+    cluster.poll()
+    assert sorted(run for run, _, _ in cluster.opened) == sorted([*(f"llama_{n}" for n in range(250)), "other"])
+
+
+def test_a_runs_job_and_the_queue_are_at_hand_and_the_job_outlives_a_restart(cluster, virtual, slurm):
+    cluster.start({"slurm": "me"})
+    cluster.submit("4241", steps(1, 50), work_dir="/scratch/ada")
+    slurm.queue("4242", "PENDING", name="next", reason="Priority")
+    cluster.poll()
+    assert [(job.state.id, job.state.reason) for job in virtual.core.jobs.waiting] == [("4242", "Priority")]
+    virtual.restart()
+    (job,) = map(virtual.core.jobs.job_of, virtual.core.runs)
+    assert (job.work_dir, job.hosts) == ("/scratch/ada", ["gpu07", "gpu08"])
+
+
+@pytest.mark.parametrize(("has_answered", "told_within_s"), [(False, 120), (True, 960)])
+def test_a_failing_squeue_is_told_soon_if_it_has_never_answered(cluster, virtual, has_answered, told_within_s):
+    cluster.start({"slurm": "me"})
+    if has_answered:
+        cluster.poll()
+    virtual.core.post(PollResult(error="squeue failed: no cluster"))
+    virtual.wait(told_within_s - 70)
+    assert virtual.alerts == []
+    virtual.wait(70)
+    assert [alert["summary"] for alert in virtual.alerts] == ["alerter cannot ask Slurm: squeue failed: no cluster"]
+
+
+def test_a_job_that_cannot_be_followed_is_told(cluster, virtual, slurm):
+    cluster.start({"slurm": "me"})
+    slurm.list_lines(squeue_line("7", cluster="east"), squeue_line("7", cluster="west"))
+    cluster.poll()
+    assert "cannot follow job 7 on west" in virtual.alerts[0]["summary"]
+
+
 def test_an_arrays_runs_share_one_message(cluster, virtual, slurm, capsys):
     virtual.configure(watch=[{"slurm": "me"}], sinks={"terminal": {"type": "console"}})
     virtual.start()
@@ -192,4 +230,6 @@ def test_an_arrays_runs_share_one_message(cluster, virtual, slurm, capsys):
         append(virtual.logs / f"slurm-4240_{task}.out", nan(51))
     virtual.settle()
     virtual.wait(60)
-    assert "3 of 60" in capsys.readouterr().out
+    headlines = [line for line in capsys.readouterr().out.splitlines() if line.startswith("🔴")]
+    assert len(headlines) in (1, 2)  # a second one if the count doubled after the first
+    assert all(" of 60 runs of llama went NaN" in line for line in headlines)

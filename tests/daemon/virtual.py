@@ -23,6 +23,7 @@ class VirtualDaemon:
         config, store = Config(self._files.config), Store(self.state)
         start = store.table("daemon", float).get("clock") or 0.0
         clock = DaemonClock(start, lambda: self.elapsed, lambda: time.time() + self.elapsed + self.wall_offset, 10)
+        store._database.execute("PRAGMA synchronous = OFF")  # no test here cuts the power
         self.core = Core(config, config.sinks(), store, clock)
         self.settle()
 
@@ -64,7 +65,9 @@ class VirtualDaemon:
         until = self.elapsed + seconds
         while self.elapsed < until:
             self.elapsed = min(until, self.elapsed + 10)
-            self._drain()
+            self.core.clock.advance()
+            if self.core.clock.now >= self.core._due or not self.core._inbox.empty() or self.core.store.staged:
+                self._drain()
             self.core.check_health()
         self._drain()
 
@@ -84,9 +87,11 @@ class VirtualDaemon:
     def _drain(self):
         def is_idle():
             self.core.turn(0)
+            if self.core.notifier.wait(10):
+                return False
             idle = self._readers_are_idle() and self.core._inbox.empty()
             stored = self.core.store.failing or not self.core.store.staged
-            return idle and not self.core.notifier.wait(10) and stored
+            return idle and stored
 
         eventually(is_idle, then=lambda: None)
 

@@ -1,6 +1,6 @@
 import math
 
-from alerter.model import Quote, Related
+from alerter.model import Checkpoint, Quote, Related
 from alerter.monitor.overview import Overview
 from alerter.notify.incident_log import WithheldReason
 from alerter.notify.settings import Digest
@@ -69,13 +69,24 @@ def test_tokens_are_masked_before_anything_is_stored_or_sent(start, tmp_path):
     absorbed = [Related("b", "crash", WARNING, leak)]
     audit = Machine()
     time = start({"audit": audit}, store=Store(tmp_path), secrets=[own])
-    time.open(incident("a", **texts, evidence=evidence, quotes=[Quote(1, leak)], absorbed=absorbed))
+    time.open(
+        incident(
+            "a",
+            **texts,
+            evidence=evidence,
+            quotes=[Quote(1, leak, "/logs/a.err")],
+            absorbed=absorbed,
+            checkpoint=Checkpoint(5, f"s3://ada:{own}@bucket/5", checked=True),
+        )
+    )
     time.notifier.archive(incident("old", summary=leak), time.wall, "history")
     time.passes()
     everything = repr(audit.messages).encode() + b"".join(file.read_bytes() for file in tmp_path.iterdir())
     assert b"login with" in everything
     assert token.encode() not in everything
     assert own.encode() not in everything
+    sent = audit.messages[0].incident
+    assert (sent.quotes[0].file, sent.checkpoint) == ("/logs/a.err", Checkpoint(5, "s3://ada:[masked]@bucket/5", True))
 
 
 def test_the_digest_goes_to_the_people_it_names_once_and_not_on_a_day_without_runs(start):

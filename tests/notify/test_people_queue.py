@@ -1,17 +1,17 @@
 import pytest
 from msgspec.structs import replace
 
-from alerter.model import JobState
+from alerter.model import Cause, Closure, JobState, Traits
 from alerter.notify.incident_log import WithheldReason
 from alerter.notify.settings import QuietHours
 from alerter.settings import Duration, Settings
 from alerter.sinks.console import ConsoleSink
 from alerter.sinks.protocol import SendError
-from tests.notify.timeline import CRITICAL, DAY, HOUR, MINUTE, Bot, Machine, Person, Webhook, absorbing, incident
+from tests.notify.timeline import CRITICAL, DAY, HOUR, INFO, MINUTE, Bot, Machine, Person, Webhook, absorbing, incident
 
 
 def crashes(count):
-    return [incident(f"job{n:03}", CRITICAL, "crash", evidence={"cause": "nccl"}) for n in range(count)]
+    return [incident(f"job{n:03}", CRITICAL, "crash", cause=Cause.NCCL) for n in range(count)]
 
 
 class TestReminders:
@@ -102,7 +102,7 @@ class TestAFlood:
         time = start({"team": team, "audit": audit})
         time.open(*crashes(200))
         time.passes()
-        time.resolve(*(replace(crash, evidence={"ended": True}) for crash in crashes(200)))
+        time.resolve(*(replace(crash, closure=Closure.RUN_ENDED) for crash in crashes(200)))
         time.passes(HOUR)
         assert team.heard == ["summary 100 runs crashed (nccl)"] * 2
         text = " ".join(line for message in team.messages for line in message.lines)
@@ -210,15 +210,27 @@ class TestQuietHours:
         assert (team.heard, team.times) == (["opened a"], [10])
 
 
-@pytest.mark.parametrize(("evidence", "statuses"), [({}, ["resolved"]), ({"ended": True}, ["open", "resolved"])])
-def test_a_sink_that_edits_hears_once_of_what_came_and_went_unless_the_run_died_of_it(start, evidence, statuses):
+@pytest.mark.parametrize(("closure", "statuses"), [(None, ["resolved"]), (Closure.RUN_ENDED, ["open", "resolved"])])
+def test_a_sink_that_edits_hears_once_of_what_came_and_went_unless_the_run_died_of_it(start, closure, statuses):
     bot = Bot()
     time = start({"bot": bot})
     time.open(incident("a"))
-    time.resolve(incident("a", evidence=evidence))
+    time.resolve(incident("a", closure=closure))
     time.passes(HOUR)
     assert [message.incident.status for message in bot.messages] == statuses
     assert bot.messages[0].event == "opened"
+
+
+def test_a_rule_of_any_name_is_told_by_its_traits(start):
+    team = Webhook()
+    time = start({"team": team}, notify_finished=True)
+    death = incident("a", CRITICAL, "my_crash", cause=Cause.DISK, traits=Traits(deed="fell over", is_death=True))
+    good_news = incident("b", INFO, "my_finish", traits=Traits(deed="converged", is_good_news=True))
+    time.open(death, good_news, *map(incident, "cdef"))
+    time.passes(2 * HOUR)
+    time.resolve(good_news)
+    time.passes()
+    assert team.heard == ["summary a fell over (disk), 4 runs diverged, b converged"]
 
 
 def test_the_console_gets_a_flood_as_summaries(start, capsys):

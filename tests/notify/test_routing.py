@@ -102,12 +102,12 @@ def test_a_finished_run_is_one_message_and_only_when_asked_for(start):
 
 
 class TestTheDaemonsOwnProblems:
-    problem = incident("h", WARNING, "daemon_health", run=None, evidence={"sink": "broken"})
+    problem = incident("h", WARNING, "daemon_health", run=None)
 
     def test_reaches_people_under_narrow_routes_but_not_the_sink_that_it_is_about(self, start):
         sinks = {"team": Person(), "broken": Person(), "scancel": Machine()}
         time = start(sinks, routes=[Route(to=list(sinks), min_severity=CRITICAL, labels={"team": "pre"})])
-        time.open(self.problem)
+        time.open(self.problem, about_sink="broken")
         time.passes()
         assert [sink.heard for sink in sinks.values()] == [["opened h"], [], []]
         assert time.withheld("h", "broken") is WithheldReason.OWN_FAILURE

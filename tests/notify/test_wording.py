@@ -1,3 +1,4 @@
+from alerter.model import Cause
 from alerter.monitor.overview import Overview
 from alerter.notify import wording
 from alerter.notify.incident_log import RunGroup
@@ -17,7 +18,7 @@ def test_the_digest_gives_each_runs_progress_with_the_troubled_first():
 
 
 def test_of_many_incidents_each_kind_gets_a_sentence_and_the_rest_their_names():
-    crashed = [incident(f"j{n}", CRITICAL, "crash", summary="Died", evidence={"cause": "nccl"}) for n in range(12)]
+    crashed = [incident(f"j{n}", CRITICAL, "crash", summary="Died", cause=Cause.NCCL) for n in range(12)]
     trouble = incident("h", rule="daemon_health", run=None, summary="Cannot read")
     assert wording.listing([*crashed, trouble]) == [
         "j0: Died (j0)",

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from alerter.model import Change, Incident, Related, Severity
+from alerter import rules
+from alerter.model import Change, Incident, Related, Severity, Traits
 from alerter.notify import incident_log
 from alerter.notify.incident_log import IncidentRecord
 from alerter.notify.notifier import Notifier
@@ -27,6 +28,7 @@ def incident(name, severity=WARNING, rule="loss_divergence", **fields):
     """Its id and its run's name are both `name`, unless the fields say otherwise."""
     run = fields.setdefault("run", name)
     whereabouts = {"run_key": f"/logs/{run}", "file": f"/logs/{run}.out"} if run else {}
+    fields.setdefault("traits", rules.built_in()[rule].traits if rule in rules.built_in() else Traits())
     return Incident(id=name, rule=rule, severity=severity, **{"summary": "Loss rose", **whereabouts, **fields})
 
 
@@ -106,8 +108,8 @@ class Timeline:
     def wall(self):
         return NOON + self.now
 
-    def open(self, *incidents, group=None):
-        self._record("opened", incidents, group)
+    def open(self, *incidents, group=None, about_sink=None):
+        self._record("opened", incidents, group, about_sink)
 
     def update(self, *incidents, group=None):
         self._record("updated", incidents, group)
@@ -166,7 +168,7 @@ class Timeline:
     def _start(self):
         return Notifier(self.store, self.sinks, self.settings, lambda: None, self.secrets)
 
-    def _record(self, kind, incidents, group):
+    def _record(self, kind, incidents, group, about_sink=None):
         for each in incidents:
-            self.notifier.record(Change(kind, each), self.wall, group=group)
+            self.notifier.record(Change(kind, each), self.wall, group=group, about_sink=about_sink)
         self.store.commit()

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from alerter.model import Incident, JobState, Plot, Quote, Related, Severity
+from alerter.model import Closure, Incident, JobState, Plot, Quote, Related, Severity
 from alerter.sinks import built_in
 from alerter.sinks.protocol import Bulletin, Notification
 
@@ -29,7 +29,7 @@ SPIKE = Incident(
 NAN = Related("0b5e77aa10", "non_finite", Severity.CRITICAL, "Loss is NaN since step 1210")
 CRITICAL = replace(SPIKE, severity=Severity.CRITICAL, absorbed=[NAN])
 RESOLVED = replace(SPIKE, status="resolved", resolution="Loss is back at 2.3")
-ENDED = replace(SPIKE, status="resolved", resolution="The run ended", evidence={"ended": True})
+ENDED = replace(SPIKE, status="resolved", resolution="The run ended", closure=Closure.RUN_ENDED)
 
 
 def notification(incident=SPIKE, event="opened", *, after_s=0, **fields):

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from alerter.model import JobState, Plot, Quote, Severity
+from alerter.model import Closure, JobState, Plot, Quote, Severity, Traits
 from alerter.sinks import wording
 from tests.sinks.examples import CRITICAL, ENDED, JOB, RESOLVED, SPIKE, bulletin, notification
 
@@ -20,17 +20,17 @@ def test_the_first_line_says_how_bad_which_run_and_what(message, start):
 
 
 @pytest.mark.parametrize(
-    ("evidence", "start"),
+    ("closure", "start"),
     [
-        ({}, "✅ Resolved"),
-        ({"ended": True}, "⚫ Ended"),
-        ({"closed": "accepted"}, "⚫ Accepted"),
-        ({"closed": "rule_off"}, "⚫ Closed (rule off)"),
-        ({"closed": "unwatched", "ended": True}, "⚫ Closed"),
+        (None, "✅ Resolved"),
+        (Closure.RUN_ENDED, "⚫ Ended"),
+        (Closure.ACCEPTED, "⚫ Accepted"),
+        (Closure.RULE_OFF, "⚫ Closed (rule off)"),
+        (Closure.UNWATCHED, "⚫ Closed"),
     ],
 )
-def test_a_resolution_leads_with_how_it_came_out_and_only_a_recovery_is_ticked(evidence, start):
-    over = replace(RESOLVED, evidence=evidence, resolution="The outcome.")
+def test_a_resolution_leads_with_how_it_came_out_and_only_a_recovery_is_ticked(closure, start):
+    over = replace(RESOLVED, closure=closure, resolution="The outcome.")
     first_line = wording.headline(notification(over, "resolved", after_s=720))
     assert first_line == f"{start} after 12 min · llama-sft: The outcome. Was: Loss jumped from 2.31 to 7.9"
     assert wording.bulletin_headline(bulletin(event="resolved", incidents=[over])).startswith(f"{start} · ")
@@ -86,6 +86,17 @@ def test_a_job_known_only_by_its_id_is_just_that():
     assert wording.job(replace(SPIKE, job=JobState(id="7_1", state="PENDING"))) == "7_1"
 
 
+def test_quotes_name_their_files_only_if_one_is_not_the_incidents_own():
+    own = [Quote(7, "step 7"), Quote(8, "step 8", SPIKE.file)]
+    assert wording.quotes(replace(SPIKE, quotes=own)) == ["7 │ step 7", "8 │ step 8"]
+    others = [Quote(3, "KeyError", "/scratch/logs/llama-sft.err"), Quote(4, "lost", "/other/\x1b[2Jrank1.log")]
+    assert wording.quotes(replace(SPIKE, quotes=[*own, *others])) == [
+        *("llama-sft.out:", "7 │ step 7", "8 │ step 8"),
+        *("llama-sft.err:", "3 │ KeyError"),
+        *("/other/rank1.log:", "4 │ lost"),
+    ]
+
+
 def test_a_long_quotation_keeps_both_its_ends():
     quoted = wording.quotes(replace(SPIKE, quotes=[Quote(line, "text") for line in range(1, 31)]))
     assert [int(line.split()[0]) for line in quoted] == [1, 2, 3, 4, 27, 28, 29, 30]
@@ -95,7 +106,7 @@ def test_a_long_quotation_keeps_both_its_ends():
     ("incident", "verbs"),
     [
         (CRITICAL, ["ack", "silence"]),
-        (replace(SPIKE, rule="throughput_dip"), ["silence", "accept"]),
+        (replace(SPIKE, traits=Traits(is_acceptable=True)), ["silence", "accept"]),
         (replace(SPIKE, severity=Severity.INFO), []),
         (RESOLVED, []),
     ],

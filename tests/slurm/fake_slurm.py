@@ -3,40 +3,59 @@
 import time
 
 from alerter.slurm.commands import my_name
+from alerter.slurm.output import SEPARATOR, SQUEUE_FIELDS
+
+_FIELDS = {
+    "raw": "JobID",
+    "user": "UserName",
+    "submitted": "SubmitTime",
+    "started": "StartTime",
+    "nodes": "NodeList",
+    "elapsed": "TimeUsed",
+    "limit": "TimeLimit",
+    "work_dir": "WorkDir",
+    "restarts": "RestartCnt",
+    **{name.lower(): name for name in ("Account", "Cluster", "Dependency", "Name", "Reason")},
+}
+
+
+def squeue_line(job_id, state="RUNNING", *, logs=("/dev/null",), **fields):
+    """A field is given by Slurm's name for it, or by its short name above."""
+    now = int(time.time())
+    cells = {"JobArrayID": job_id, "JobID": job_id.partition("_")[0], "State": state, "Cluster": "main"}
+    cells |= {"UserName": my_name(), "Account": "nlp", "Name": "llama", "SubmitTime": now, "StartTime": now}
+    cells |= {"TimeUsed": "1:00", "TimeLimit": "1-00:00:00", "RestartCnt": 0, "Reason": "None", "Dependency": "(null)"}
+    cells |= {"NodeList": "" if state == "PENDING" else "gpu[07-08]", "NumNodes": 2, "NumTasks": 4, "BatchFlag": 1}
+    cells |= {"tres-alloc": "cpu=8,node=2,gres/gpu=16", "WorkDir": "/work", "StdOut": logs[0], "StdErr": logs[-1]}
+    cells |= {_FIELDS.get(name, name): value for name, value in fields.items()}
+    return SEPARATOR.join(str(cells.get(name, "N/A")) for name in SQUEUE_FIELDS) + "\n"
 
 
 class FakeSlurm:
     def __init__(self, folder):
         self.folder = folder
         self.jobs = {}
-        for command in ("squeue", "sacct", "scontrol"):
-            answer = f'"{folder}/{command}$3"' if command == "scontrol" else f'"{folder}/{command}.out"'
+        for command in ("squeue", "sacct"):
             script = folder / command
-            script.write_text(f'#!/bin/sh\necho "{command} $*" >> "{folder}/calls"\nexec /bin/cat {answer}\n')
+            script.write_text(
+                f'#!/bin/sh\necho "{command} $*" >> "{folder}/calls"\nexec /bin/cat "{folder}/{command}.out"\n'
+            )
             script.chmod(0o755)
         self.account()
         self._write_queue()
 
-    def queue(self, job_id, state="RUNNING", *, logs=(), **fields):
+    def queue(self, job_id, state="RUNNING", **fields):
         """List a job, or change how it is listed."""
         now = int(time.time())
-        defaults = {
-            "raw": job_id.partition("_")[0],
-            "user": my_name(),
-            "account": "nlp",
-            "submitted": now,
-            "name": "llama",
-        }
-        defaults |= {"started": now, "elapsed": "1:00", "limit": "1-00:00:00", "reason": "None", "dependency": "(null)"}
-        self.jobs[job_id] = self.jobs.get(job_id, defaults) | fields | {"state": state}
-        if logs:
-            lines = ["JobId=1 Restarts=0", "TRES=cpu=8,node=2,gres/gpu=16", f"StdErr={logs[-1]}", f"StdOut={logs[0]}"]
-            (self.folder / f"scontrol{job_id}").write_text("".join(f"   {line}\n" for line in lines))
+        self.jobs[job_id] = self.jobs.get(job_id, {"submitted": now, "started": now}) | fields | {"state": state}
         self._write_queue()
 
     def drop(self, job_id):
         del self.jobs[job_id]
         self._write_queue()
+
+    def list_lines(self, *lines):
+        (self.folder / "squeue.out").write_text("".join(lines))
 
     def account(self, *rows):
         (self.folder / "sacct.out").write_text("".join(f"{row}\n" for row in rows))
@@ -50,10 +69,4 @@ class FakeSlurm:
         return calls
 
     def _write_queue(self):
-        layout = "{id}|{raw}|{state}|{user}|{account}|{submitted}|{started}|{elapsed}|{limit}|{nodes}|{reason}|"
-        layout += "{dependency}|{name}\n"
-        rows = (
-            layout.format(**{"id": job_id, "nodes": "" if job["state"] == "PENDING" else "gpu[07-08]"} | job)
-            for job_id, job in self.jobs.items()
-        )
-        (self.folder / "squeue.out").write_text("".join(rows))
+        self.list_lines(*(squeue_line(job_id, **fields) for job_id, fields in self.jobs.items()))

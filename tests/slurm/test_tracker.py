@@ -1,9 +1,12 @@
+from functools import partial
+
 import pytest
 
 from alerter.slurm import commands
 from alerter.slurm.commands import SlurmError
 from alerter.slurm.scope import Scope
 from alerter.slurm.tracker import JobTracker
+from tests.slurm.fake_slurm import squeue_line
 
 ME = [Scope(users=["me"])]
 
@@ -18,33 +21,91 @@ def tracker(slurm):
 
 
 def states(tracker):
-    return [(job.state.id, job.state.state, job.state.attempt, job.state.successor) for job in tracker.poll(ME)]
+    return [(job.state.id, job.state.state, job.state.attempt, job.state.successor) for job in tracker.poll(ME).jobs]
 
 
 def test_a_running_job_comes_with_its_logs_nodes_gpus_and_limit(slurm):
     slurm.queue("7", logs=["/logs/%x-%j.out", "/logs/%u.err"], elapsed="2:00:00")
     slurm.queue("8", "PENDING")
-    (job,) = JobTracker().poll(ME)
-    assert job.details.logs == ["/logs/llama-7.out", f"/logs/{commands.my_name()}.err"]
+    (job,) = JobTracker().poll(ME).jobs
+    assert job.logs == ["/logs/llama-7.out", f"/logs/{commands.my_name()}.err"]
     assert (job.state.nodes, job.state.gpus, job.state.elapsed_s, job.state.limit_s) == ("gpu[07-08]", 16, 7200, 86400)
+    assert (job.work_dir, job.hosts, job.cluster) == ("/work", ["gpu07", "gpu08"], "main")
 
 
-def test_a_round_is_one_squeue_at_most_one_sacct_and_one_scontrol_for_each_new_job(slurm, tracker):
-    assert [call.split()[0] for call in slurm.take_calls()] == ["squeue", "scontrol"]
-    tracker.poll(ME)
-    assert [call.split()[0] for call in slurm.take_calls()] == ["squeue"]
+def test_waiting_jobs_come_with_their_reasons(slurm):
+    slurm.queue("7", reason="Prolog")
+    slurm.queue("8", "PENDING", reason="DependencyNeverSatisfied")
+    slurm.queue("9_[0-9]", "PENDING", reason="launch failed requeued held")
+    slurm.queue("10", "PENDING", user="someone-else")
+    poll = JobTracker().poll(ME)
+    assert [(job.state.id, job.state.reason) for job in poll.jobs] == [("7", "")]
+    assert [(job.state.id, job.state.reason, job.started, job.logs) for job in poll.waiting] == [
+        ("8", "DependencyNeverSatisfied", None, []),
+        ("9_[0-9]", "launch failed requeued held", None, []),
+    ]
+
+
+def commands_run(slurm):
+    return [call.split()[0] for call in slurm.take_calls()]
+
+
+def test_a_poll_is_one_squeue_and_one_sacct_if_a_job_has_ended(slurm, tracker):
+    assert commands_run(slurm) == ["squeue"]
     slurm.queue("7", "FAILED")
     slurm.queue("8", "COMPLETED", logs=["/logs/8.out"])
     tracker.poll([*ME, Scope(users=["ada"])])
-    assert [call.split()[0] for call in slurm.take_calls()] == ["squeue", "scontrol", "sacct"]
-    assert tracker.poll(ME) == []
-    assert [call.split()[0] for call in slurm.take_calls()] == ["squeue"]
+    assert commands_run(slurm) == ["squeue", "sacct"]
+    assert tracker.poll(ME).jobs == []
+    assert commands_run(slurm) == ["squeue"]
+
+
+def test_every_task_of_a_large_array_and_the_job_after_it_are_learned_in_one_poll(slurm):
+    tasks = (squeue_line(f"9_{n}", "FAILED", raw=10_000 + n, logs=["%A_%a.out"]) for n in range(2500))
+    slurm.list_lines(*tasks, squeue_line("10", "FAILED", name="other"))
+    failed = [job for job in JobTracker().poll(ME).jobs if job.ended]
+    assert (len(failed), failed[2499].logs, failed[2499].state.array_size) == (2501, ["/work/9_2499.out"], 2500)
+    calls = slurm.take_calls()
+    asked = [job_id for call in calls[1:] for job_id in call.partition("--jobs=")[2].split(",")]
+    assert (len(calls), sorted(asked)) == (3, sorted(job.state.id for job in failed))
+
+
+def test_with_several_clusters_each_is_asked_about_its_own_jobs_and_a_shared_id_is_reported(slurm, monkeypatch):
+    monkeypatch.setenv("SLURM_CLUSTERS", "east,west")
+    east, west = (partial(squeue_line, cluster=name) for name in ("east", "west"))
+    slurm.list_lines("CLUSTER: east\n", east("1", "FAILED"), "CLUSTER: west\n", west("2", "FAILED"), west("3"))
+    tracker = JobTracker()
+    tracker.poll(ME)
+    assert [call.split()[-2:] for call in slurm.take_calls()[1:]] == [
+        ["--clusters=east", "--jobs=1"],
+        ["--clusters=west", "--jobs=2"],
+    ]
+    slurm.list_lines(east("3", "FAILED"), west("3"))
+    poll = tracker.poll(ME)
+    assert [(job.cluster, job.state.state) for job in poll.jobs] == [("west", "RUNNING")]
+    assert poll.skipped == {"3 on east": "a job on west has the same id"}
+
+
+def test_output_that_is_not_understood_is_never_taken_for_an_empty_queue(slurm):
+    slurm.list_lines(squeue_line("7"), squeue_line("8", work_dir="/two\nlines"))
+    assert list(JobTracker().poll(ME).skipped) == ["8"]
+    slurm.list_lines("   7  gpu  llama  ada  R  1:00  1 gpu07\n")
+    with pytest.raises(SlurmError, match="does not print what it is asked for"):
+        JobTracker().poll(ME)
+
+
+@pytest.mark.parametrize("waiting", ["REQUEUE_HOLD", "SPECIAL_EXIT", "RESV_DEL_HOLD", "EXPEDITING"])
+def test_every_waiting_state_ends_the_attempt_and_starts_no_job(slurm, tracker, waiting):
+    slurm.queue("7", waiting)
+    slurm.queue("8", waiting, name="other")
+    assert states(tracker) == [("7", "REQUEUED", 0, "7"), ("7", waiting, 1, None)]
 
 
 def test_scopes_are_asked_for_together_and_told_apart_afterwards(slurm):
     for job_id, user, account in (("1", "ada", "vision"), ("2", "bo", "nlp"), ("3", "bo", "vision")):
         slurm.queue(job_id, logs=["/a"], user=user, account=account)
-    assert [job.state.id for job in JobTracker().poll([Scope(users=["ada"]), Scope(account=["nlp"])])] == ["1", "2"]
+    poll = JobTracker().poll([Scope(users=["ada"]), Scope(account=["nlp"])])
+    assert [job.state.id for job in poll.jobs] == ["1", "2"]
 
 
 def test_a_failed_squeue_ends_no_job(slurm, tracker):
@@ -68,7 +129,7 @@ def test_a_job_that_squeue_no_longer_lists_ends_as_sacct_says(slurm, tracker):
     slurm.account("7|RUNNING|0:0|1000|00:10:00")
     assert states(tracker) == []
     slurm.account("7|FAILED|3:0|1000|00:10:00")
-    (job,) = tracker.poll(ME)
+    (job,) = tracker.poll(ME).jobs
     assert (job.state.state, job.state.exit_code, job.ended) == ("FAILED", 3, True)
 
 
@@ -131,5 +192,5 @@ def test_not_every_waiting_job_is_a_successor(slurm, tracker, waiting):
 def test_an_array_counts_the_tasks_that_wait_too(slurm):
     slurm.queue("9_0", logs=["/logs/%A_%a.out"], raw="10")
     slurm.queue("9_[1-59%4]", "PENDING")
-    (job,) = JobTracker().poll(ME)
-    assert (job.state.array, job.state.array_size, job.details.logs) == ("9", 60, ["/logs/9_0.out"])
+    (job,) = JobTracker().poll(ME).jobs
+    assert (job.state.array, job.state.array_size, job.logs) == ("9", 60, ["/logs/9_0.out"])

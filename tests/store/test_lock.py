@@ -1,10 +1,12 @@
 import json
 import os
+import shutil
 import time
 
 import pytest
 
 from alerter.store import StateError
+from alerter.store.host_lock import HostLock
 from alerter.store.lock import CLAIM_EXPIRY_S, Lock, LockHolder, holder
 
 
@@ -20,6 +22,27 @@ def test_it_is_held_until_it_is_released(tmp_path):
     lock.release()
     assert holder(tmp_path) is None
     Lock(tmp_path).release()
+
+
+def test_it_is_still_held_when_the_directory_has_been_deleted_however_often_that_is_tried(tmp_path):
+    lock = Lock(tmp_path / "state")
+    for _ in range(300):  # more than a socket's backlog, as from cron
+        shutil.rmtree(tmp_path / "state")
+        with pytest.raises(StateError, match=f"process {os.getpid()} on"):
+            Lock(tmp_path / "state")
+        lock.renew()
+    lock.release()
+
+
+def test_a_daemon_finds_out_that_one_which_shares_only_the_files_has_made_the_directory_again(tmp_path, monkeypatch):
+    first = Lock(tmp_path / "state")
+    shutil.rmtree(tmp_path / "state")
+    monkeypatch.setattr(HostLock, "acquire", lambda self: None)  # as in another container
+    second = Lock(tmp_path / "state")
+    with pytest.raises(StateError, match="already running"):
+        first.renew()
+    for lock in (first, second):
+        lock.release()
 
 
 def test_a_daemon_on_another_host_is_respected_though_flock_does_not_reach_it(tmp_path):

@@ -10,22 +10,13 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-import msgspec
 import pytest
 
-from alerter.daemon.job_links import JobLink
-from alerter.daemon.run import FileRecord, RunRecord
-from alerter.monitor.monitor import SNAPSHOT_VERSION, Monitor
-from alerter.monitor.policy import Policy
-from alerter.notify.conversations import Conversation
-from alerter.notify.incident_log import IncidentRecord
-from alerter.notify.outbox import OutboxEntry
-from alerter.notify.silences import Silence
-from alerter.store import Store, schema
+from alerter.store import Store, read_table, schema
 from tests.daemon.virtual import VirtualDaemon
+from tests.store.shapes import ROWS
 
-KINDS = {"daemon": float, "files": FileRecord, "runs": RunRecord, "snapshots": bytes, "jobs": JobLink}
-KINDS |= {"incidents": IncidentRecord, "outbox": OutboxEntry, "silences": Silence, "threads": Conversation}
+FIRST_TABLES = ("daemon", "files", "runs", "jobs", "incidents", "outbox", "silences", "threads")
 
 
 @pytest.fixture(params=range(1, len(schema.MIGRATIONS) + 1))
@@ -37,29 +28,26 @@ def state(request, tmp_path):
 
 def test_every_row_of_a_stored_sample_is_read(state):
     with closing(sqlite3.connect(state / "alerter.db")) as database:
-        stored = {table: database.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in KINDS}
+        stored = {table: database.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in FIRST_TABLES}
     with closing(Store(state)) as store:
-        rows = {table: list(store.table(table, kind).values()) for table, kind in KINDS.items()}
+        rows = {table: list(store.table(table, ROWS[table]).values()) for table in FIRST_TABLES}
     assert all(stored.values())
     assert {table: len(values) for table, values in rows.items()} == stored
-    assert [(run.name, run.overview.step) for run in rows["runs"]] == [("diverged", 201), ("slurm-4242", 50)]
-    assert [(link.job.state.id, link.job.state.gpus) for link in rows["jobs"]] == [("4242", 16)]
+    assert [(run.name, run.step) for run in rows["runs"]] == [("diverged", 201), ("slurm-4242", 50)]
+    assert [(job.state.id, job.state.gpus, job.logs) for job in rows["jobs"]] == [
+        ("4242", 16, ["/srv/train/logs/slurm-4242.out"])
+    ]
     assert [(silence.rule, silence.until) for silence in rows["silences"]] == [("loss_spike", None)]
     assert all(log.position.offset > 1000 for log in rows["files"])
 
 
-def test_a_stored_snapshot_gives_each_rule_its_state_unless_it_is_to_be_rebuilt(state):
-    """If this fails, a stored struct has changed: raise SNAPSHOT_VERSION."""
-    policy = Policy()
-    kinds = {spec.name: spec.rule.State for spec in policy.rules}
+def test_commands_read_a_sample_as_the_daemon_will_and_do_not_change_it(state):
+    before = (state / "alerter.db").read_bytes()
+    read = {table: read_table(state, table, ROWS[table]) for table in ("incidents", "silences")}
+    assert (state / "alerter.db").read_bytes() == before
     with closing(Store(state)) as store:
-        snapshot = store.table("snapshots", bytes).get("/srv/train/logs/diverged")
-    stored = msgspec.msgpack.decode(snapshot)
-    if stored["version"] < SNAPSHOT_VERSION:
-        pytest.skip("the daemon rebuilds a snapshot of this version from its log")
-    states = {name: msgspec.msgpack.decode(data, type=kinds[name]) for name, data in stored["rules"].items()}
-    assert states["loss_spike"].losses.normal.level == pytest.approx(2.2, abs=0.1)
-    assert [incident.rule for incident in Monitor.restore(snapshot, policy).open_incidents()] == ["non_finite"]
+        assert repr(read) == repr({table: store.table(table, ROWS[table]).items() for table in read})
+    assert {record.incident.traits.deed for _, record in read["incidents"]} >= {"went NaN or infinite"}
 
 
 def test_a_daemon_on_a_stored_sample_sends_what_was_held_and_repeats_nothing(state, tmp_path):

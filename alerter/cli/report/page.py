@@ -134,7 +134,7 @@ def _wall_time_without_times(incidents: Sequence[Incident]) -> str:
     shares = [
         (share, number)
         for number, incident in enumerate(incidents, 1)
-        if isinstance(share := incident.evidence.get("time_lost_fraction"), float) and 0 < share < 1
+        if (share := incident.time_lost_fraction) and 0 < share < 1
     ]
     if not shares:
         return '<p class="note">The log prints neither times nor the time of a step.</p>'
