@@ -23,7 +23,7 @@ from alerter.inspection.analysis import analyse
 from alerter.inspection.report import read_reports
 from alerter.observations.inspection import Condition, Inspection
 from alerter.observations.jobfiles import LocalProcess
-from alerter.slurm.tracker import FINAL_STATES
+from alerter.slurm.job import FINAL_STATES
 
 STEP_NAME = "alerter-inspect"
 _SOURCE = Path(probe.__file__).read_bytes()  # read now: an upgrade replaces it on disk
