@@ -23,6 +23,7 @@ from alerter.inspection.analysis import analyse
 from alerter.inspection.report import read_reports
 from alerter.observations.inspection import Condition, Inspection
 from alerter.observations.jobfiles import LocalProcess
+from alerter.slurm.hosts import expand_hosts
 from alerter.slurm.job import FINAL_STATES
 
 STEP_NAME = "alerter-inspect"
@@ -97,24 +98,30 @@ def _inspect_here(target: Target, pace: Pace) -> Inspection:
 
 
 def _inspect_job(job_id: str, pace: Pace) -> Inspection:
-    rows = _ask(["squeue", "--noheader", "--states=all", f"--jobs={job_id}", "--format=%i|%A|%U|%T|%N"])
-    cells = [cells for row in rows if len(cells := row.split("|")) == 5 and job_id in cells[:2]]
-    if not cells:
-        raise _RefusedError(f"Slurm lists no job {job_id}")
-    if len(cells) > 1 or ("_" in cells[0][0] and len(rows) > 1):
-        raise _RefusedError(f"{job_id} is an array: name one of its tasks, such as {rows[0].partition('|')[0]}")
-    _, raw_id, uid, state, nodes = cells[0]
+    raw_id, uid, state, nodes = _find_job(job_id)
     if uid != str(os.getuid()):
         raise _RefusedError(f"job {job_id} is another user's")
     if state in FINAL_STATES:
         return Inspection(condition=Condition.ENDED, taken_at=time.time())
     if state != "RUNNING":
         raise _RefusedError(f"job {job_id} is {state.lower()}, not running")
-    hosts = _ask(["scontrol", "show", "hostnames", nodes])  # which does not ask the controller
+    hosts = expand_hosts(nodes)
     output = _run_step(raw_id, len(hosts), pace)
     if not (reports := read_reports(output.out)):
         raise _RefusedError(output.complaint or "srun printed nothing")
     return analyse(reports, set(hosts) - set(reports), time.time())
+
+
+def _find_job(job_id: str) -> list[str]:
+    """Its raw id, its user's id, its state and its nodes."""
+    query = ["squeue", "--noheader", "--states=all", f"--jobs={job_id}", "--format=%i|%A|%U|%T|%N"]
+    output = _run(query, _QUERY_TIMEOUT_S)
+    rows = [cells for line in output.out.splitlines() if len(cells := line.strip().split("|")) == 5]
+    if len(rows) > 1 and "_" in rows[0][0]:
+        raise _RefusedError(f"{job_id} is an array: name one of its tasks, such as {job_id}_0")
+    if not (row := next((row for row in rows if job_id in row[:2]), None)):
+        raise _RefusedError(output.complaint or f"Slurm lists no job {job_id}")
+    return row[1:]
 
 
 def _run_step(raw_id: str, nodes: int, pace: Pace) -> _Output:
@@ -134,13 +141,6 @@ def _probe_command(request: Mapping[str, object], pace: Pace) -> list[str]:
     py_spy = shutil.which("py-spy", path=folders) or "py-spy"
     text = json.dumps({**request, "looks": max(2, pace.looks), "gap_s": pace.gap_s, "py_spy": py_spy})
     return ["/bin/sh", "-c", _SCRIPT, STEP_NAME, sys.executable, text, socket.gethostname()]
-
-
-def _ask(command: Sequence[str]) -> list[str]:
-    output = _run(command, _QUERY_TIMEOUT_S)
-    if output.complaint:
-        raise _RefusedError(output.complaint)
-    return output.out.split()
 
 
 def _run(command: Sequence[str], timeout_s: float, given: bytes = b"") -> _Output:

@@ -63,15 +63,14 @@ def test_it_has_ended_only_if_its_writer_was_once_seen_here(log):
     assert "no process of this user on this host writes its log" in here(log).obstacle
 
 
-def slurm_with(*, row="7_1|9|{uid}|RUNNING|n[1-2]", hosts="n1", srun=RUN_THE_STEP):
+def slurm_with(*, row="7_1|9|{uid}|RUNNING|n1", srun=RUN_THE_STEP):
     install("squeue", f"echo '{row.format(uid=os.getuid())}'")
-    install("scontrol", f"echo {hosts}")
     install("srun", f'echo "$*" > "$0.arguments"; env > "$0.environment"\n{srun}')
     return Path(os.environ["PATH"])
 
 
 def test_a_step_sees_the_job_s_processes_and_gets_none_of_our_secrets(log, monkeypatch):
-    folder = slurm_with(hosts="n1 n2")
+    folder = slurm_with(row="7_1|9|{uid}|RUNNING|n[1-2]")
     with job(log, "evaluate", SLURM_JOB_ID="9"), job(log.with_name("neighbour.log"), SLURM_JOB_ID="10"):
         monkeypatch.setenv("SLACK_BOT_TOKEN", "xoxb-secret")
         seen = inspect(Target(job_id="7_1"), PACE)
@@ -86,6 +85,7 @@ def test_a_step_sees_the_job_s_processes_and_gets_none_of_our_secrets(log, monke
     [
         ("7_1|9|54321|RUNNING|n1", "job 7_1 is another user's"),
         ("7_1|9|{uid}|SUSPENDED|n1", "job 7_1 is suspended, not running"),
+        ("CLUSTER: a\n7_1|9|{uid}|PENDING|", "job 7_1 is pending, not running"),
         ("", "Slurm lists no job 7_1"),
     ],
 )
