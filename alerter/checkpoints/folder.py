@@ -35,8 +35,9 @@ class Folder:
 
     @property
     def reports(self) -> list[DiskSave]:
-        """With those that are older than the run."""
-        return [tracked.report for tracked in self._saves.values() if tracked.report]
+        """With those that are older than the run, and without folders of samples that are named like saves."""
+        series = {tracked.save.name.series for tracked in self._saves.values() if tracked.holds_checkpoint}
+        return [each.report for each in self._saves.values() if each.report and each.report.series in series]
 
     @property
     def has_backlog(self) -> bool:

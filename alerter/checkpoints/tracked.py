@@ -30,6 +30,7 @@ class TrackedSave:
         self.shape: Shape | None = None  # once its own markers and headers have shown nothing wrong
         self._watched: list[SavedFile] = []
         self._has_other_parts = False
+        self.holds_checkpoint = False  # as far as its own name and files show
         self._folder_changed_at: float | None = None
         self._replaced: SavedFile | None = None  # the last file of the save that this one overwrites
         self._written_seen_at = self._examined_at = 0.0  # on our clock, which the file system's may differ from
@@ -85,6 +86,8 @@ class TrackedSave:
     def _judge(self, contents: Contents, predecessors: Predecessors, *, is_newest: bool) -> tuple[str, bool]:
         """What is wrong with it; and if nothing is, whether that shows that no more is to come."""
         ending = read_ending(self._disk, self.save, contents)
+        self.holds_checkpoint |= self.save.name.is_certain or bool(ending.flaw or ending.finished_at)
+        self.holds_checkpoint |= any(file.holds_tensors for file in contents.files)
         if flaw := ending.flaw or ("" if contents.data else "it holds no data yet"):
             return flaw, False
         if self._replaced in contents.files and not ending.finished_at:

@@ -1,6 +1,7 @@
 """Which of the user's own processes on this host write to a file. Only /proc is read, so no mount is touched."""
 
 import os
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -66,6 +67,11 @@ class Processes:
             for pid, files in self._files.items()
             if any(target in targets and _is_for_writing(pid, number) for number, target in files.items())
         ]
+
+
+def start_time(process: LocalProcess) -> float:
+    """In seconds since the epoch."""
+    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + process.start_ticks / os.sysconf("SC_CLK_TCK")
 
 
 def working_directory(pid: int) -> str | None:

@@ -33,6 +33,7 @@ class JobFiles(Struct, frozen=True, kw_only=True):
     refused: tuple[Found, ...] = ()  # the newest few
     searched: tuple[str, ...] = ()  # the folders in which the search began
     writer: LocalProcess | None = None  # the process that was last seen to write the run's log
+    started_at: float | None = None  # older files are not the run's: as it was given, or else the writer's start
     obstacle: str = ""  # why the search was not made, or was cut short
 
     @property

@@ -13,6 +13,7 @@ _FOLDER = re.compile(
     r"|(?:(?:checkpoint|ckpt|model)[-_])?(?:last|latest|best|final)(?:[-_](?:checkpoint|ckpt|model))?",
     re.IGNORECASE,
 )
+_FRAMEWORK_FOLDER = re.compile(r"checkpoint[-_]\d+|global_step\d+|iter_\d{7}|.*\.ckpt")
 _STEP = re.compile(
     r"(?<![a-z])(?:(?:global_?)?step|iter(?:ation)?|update|ba)s?[-_=]?(\d{1,15})|(\d{1,15})_?steps", re.IGNORECASE
 )
@@ -30,6 +31,7 @@ class SaveName(Struct, frozen=True):
     number: int | None  # the step, or else the epoch, or else a number that does not say what it counts
     is_part: bool  # a shard, or an optimizer's state: it makes a save together with the files of the same number
     is_temporary: bool  # it is renamed once it is written
+    is_certain: bool = True  # False for a folder such as `3` or `epoch_3`, which may as well hold samples or a job
 
 
 def read_name(name: str, *, is_folder: bool) -> SaveName | None:
@@ -42,7 +44,8 @@ def read_name(name: str, *, is_folder: bool) -> SaveName | None:
     bare = _number(re.search(r"(?<![\d.])(\d{1,15})(?!\.?\d)", _SHARD.sub("", final)))
     number = next((each for each in (step, epoch, bare) if each is not None), None)
     is_part = not is_folder and bool(_SHARD.search(final) or _COMPANION.search(final))
-    return SaveName(pattern_of(final), step, epoch, number, is_part, final != name)
+    is_certain = not is_folder or "orbax" in name or bool(_FRAMEWORK_FOLDER.fullmatch(final))
+    return SaveName(pattern_of(final), step, epoch, number, is_part, final != name, is_certain)
 
 
 def pattern_of(name: str) -> str:

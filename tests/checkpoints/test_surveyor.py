@@ -105,6 +105,11 @@ def test_a_folder_is_not_complete_while_it_holds_a_temporary_file(run):
     assert run.states_ever == {WRITING}
 
 
+def test_a_folder_of_samples_is_no_save(run):
+    run.start().save({"epoch_1/grid.png": b"PNG", "2/speech.wav": b"RIFF"})
+    assert run.survey.saves == ()
+
+
 def test_one_cut_shard_among_many_without_a_marker_is_seen(run):
     run.start().save(saves.per_rank(100, ranks=60))
     files = saves.per_rank(200, ranks=60)
