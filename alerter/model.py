@@ -113,6 +113,7 @@ class EventKind(StrEnum):
     SAVE_BEGUN = "save_begun"
     SAVE_DONE = "save_done"
     SAVE_FAILED = "save_failed"
+    SAVE_SKIPPED = "save_skipped"  # no save was made, because the monitored metric did not improve
     ERROR = "error"
     FINISH = "finish"
     MATCH = "match"  # a line that a `pattern` rule asked for
