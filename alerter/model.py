@@ -114,6 +114,7 @@ class EventKind(StrEnum):
     SAVE_DONE = "save_done"
     SAVE_FAILED = "save_failed"
     SAVE_SKIPPED = "save_skipped"  # no save was made, because the monitored metric did not improve
+    OUTPUT = "output"  # the program said where it writes; see OutputDetails
     ERROR = "error"
     FINISH = "finish"
     MATCH = "match"  # a line that a `pattern` rule asked for
