@@ -45,17 +45,37 @@ class EvaluationDetails(Details, frozen=True, kw_only=True):
 
 
 class CheckpointDetails(Details, frozen=True, kw_only=True):
-    """Of a save or a resume."""
+    """Of a save, a skipped save or a resume."""
 
     path: str | None = None
     seconds: float | None = None
     best: bool = False  # made because validation improved
     routine: bool = False  # made whatever validation says
+    background: bool = False  # written while training goes on; on a save's beginning, `seconds` is how long it blocked
+    monitored: str | None = None  # the metric that decides whether to save, as the line names it
+    metric: str | None = None  # and as samples name it
+    best_value: float | None = None  # its best so far, by the program's account
+
+
+class OutputKind(StrEnum):
+    TENSORBOARD = "tensorboard"
+    WANDB = "wandb"
+    CHECKPOINTS = "checkpoints"
+    OUTPUTS = "outputs"  # anything that the run writes
+    LOGS = "logs"  # text logs, metrics files or both
+
+
+class OutputDetails(Details, frozen=True, kw_only=True):
+    """A setting may also name a folder that the run only reads, such as the checkpoint that it starts from."""
+
+    path: str = ""  # as printed, so it may be relative
+    holds: OutputKind = OutputKind.OUTPUTS
 
 
 class OverflowDetails(Details, frozen=True, kw_only=True):
     scale_from: float | None = None
     scale_to: float | None = None
+    fp16: bool = False  # the line speaks of fp16 or a loss scale, and not only of a gradient that is not finite
 
 
 class ErrorRole(StrEnum):
@@ -68,6 +88,15 @@ class ErrorRole(StrEnum):
     EXIT = "exit"  # a launcher, shell or scheduler says that the program is gone
     CULPRIT = "culprit"  # a launcher's report names a rank or host; the last named failed first
     RECOVERED = "recovered"  # the program says that it carries on
+    FRAME = "frame"  # no error: a traceback's frame in the user's own code. The last is nearest to the error.
+
+
+class Vendor(StrEnum):
+    NVIDIA = "nvidia"
+    AMD = "amd"
+    ASCEND = "ascend"
+    INTEL = "intel"
+    APPLE = "apple"
 
 
 class ErrorDetails(Details, frozen=True, kw_only=True):
@@ -79,11 +108,33 @@ class ErrorDetails(Details, frozen=True, kw_only=True):
     requeue: bool = False
     lost_peer: bool = False  # it says only that another process went first
     captured: bool = False  # from a tracker's copy of the console, so a text log may hold the same line
+    interrupted: bool = False  # by Ctrl-C
+    from_shell: bool = False  # a job script's command failed; scripts often go on, so silence does not confirm it
+    vendor: Vendor | None = None  # of the accelerator, if the line shows it
+    # Of a collective that timed out:
+    waiting_rank: int | None = None  # it had joined, and was waiting for the others
+    timed_out_rank: int | None = None  # its watchdog fired, so it was waiting too
+    missing_rank: int | None = None  # the line says that it never joined; the first, if it lists several
+    idle_rank: int | None = None  # it had no collective of the default group under way, so it may be the missing one
+    # Of a frame, whose role is FRAME or UNCAUGHT:
+    file: str | None = None
+    line: int | None = None
+    function: str | None = None
+
+
+class StopReason(StrEnum):
+    SIGNAL = "signal"
+    TIME_LIMIT = "time_limit"  # the program's own
+    NON_FINITE = "non_finite"
+    DIVERGENCE = "divergence"
+    PATIENCE = "patience"  # validation stopped improving
+    OTHER = "other"
 
 
 class FinishDetails(Details, frozen=True, kw_only=True):
     final: bool = False  # the program is over, and not only its training loop
     captured: bool = False  # as for an error
+    stopped_early: StopReason | None = None  # a plain finish may follow, as the program winds up
 
 
 class MatchDetails(Details, frozen=True, kw_only=True):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from alerter.model import Cause, Event, EventKind, Record, Sample
-from alerter.parsing.event_details import add_derived_details
+from alerter.parsing.derived_details import add_derived_details
 from alerter.parsing.grammar.shapes import read_count, read_number
 from alerter.settings import Regex, Settings
 

@@ -6,13 +6,13 @@ what is found here. A detail that is in doubt is left out.
 
 import math
 import re
-import zlib
 from collections.abc import Mapping
 
 from alerter.figures import excerpt
 from alerter.model import Cause, Event, EventKind
+from alerter.parsing.derived_details import add_derived_details
 
-_TEXT_GROUPS = ("path", "type")  # kept as printed even if they look like numbers
+_TEXT_GROUPS = ("path", "type", "file", "function", "monitored")  # kept as printed even if they look like numbers
 _LONGEST_MESSAGE = 300  # characters: an alert's summary quotes it
 
 _WHOLE = r"(\d{1,3}(?:,\d{3}){1,3}|\d{1,12})(?![.,]?\d|[kKM%])"
@@ -30,8 +30,8 @@ _PATH = re.compile(
     r"(?<![^\s'\"`(=])(?:[^\s'\"`(=]*[/\\][^\s'\"`,)]*|[^\s'\"`(]+\.(?:pth|pt|ckpt|bin|safetensors|h5|keras|tar|pkl)\b)"
 )
 _RATIO = re.compile(
-    r"[\d.]*\w{0,7}/[\d.]*(?:s|it|sec|step)?[\]:,.]*"
-)  # 3/10, 2.5it/s: these have a slash, but are not paths
+    r"[\d.?]*\w{0,7}/[\d.]*(?:s|it|sec|step)?[\]:,.]*"
+)  # 3/10, ?it/s: these have a slash, but are not paths
 _SECONDS = re.compile(
     r"(?:\b(?:in|took|takes|time|taken|cost)[:= ]{1,3}|\()(\d{1,9}(?:\.\d+)?) ?(ms|s|secs?|seconds)\b"
 )
@@ -42,9 +42,7 @@ _BEST = re.compile(
 _EXCEPTION = re.compile(r"(?<![\w.])(?:\w+\.)*(_?[A-Z]\w*(?:Error|Exception|Interrupt))(?:\(\w+\))?(?::|$)")
 _RANK = re.compile(r"\b[Rr]ank[ =]?(\d{1,6})\]")
 _CAUSE_OF_SIGNAL = {"2": Cause.CANCELLED, "INT": Cause.CANCELLED, "24": Cause.TIME_LIMIT, "XCPU": Cause.TIME_LIMIT}
-_LOST_PEER = re.compile(r"^(?:ConnectionResetError|BrokenPipeError)|remote process exited|(?:closed|reset) by peer")
-_DIGITS = re.compile(r"\d+")
-_BANNER_CHARS = 80  # at its end: enough to tell two banners apart, and past a logger's prefix
+_SIGNAL_OF_DESCRIPTION = {"Killed": "KILL", "Terminated": "TERM", "Interrupt": "INT", "Aborted": "ABRT"}
 _SHELL_SIGNALS = range(129, 160)  # a shell reports death by signal N as status 128 + N
 
 
@@ -54,21 +52,12 @@ def add_details(event: Event, text: str, start: int, groups: Mapping[str, str | 
         _describe_checkpoint(event, text, start)
     elif event.kind is EventKind.ERROR:
         _describe_error(event, text, start)
-    elif event.kind is EventKind.OVERFLOW and (step := _NAMED_STEP.search(text)):
+    elif event.kind in (EventKind.OVERFLOW, EventKind.SAVE_SKIPPED) and (step := _NAMED_STEP.search(text)):
         event.step = int(step[1].replace(",", ""))
     for name, value in groups.items():
         if value:
             _take_group(event, name, value)
     add_derived_details(event)
-
-
-def add_derived_details(event: Event) -> None:
-    """Add the details that follow from an event's words, whoever recognised it."""
-    if event.kind is EventKind.LAUNCH:
-        wording = _DIGITS.sub("", event.text)[-_BANNER_CHARS:]
-        event.details["wording"] = f"{zlib.crc32(wording.encode()):08x}"  # a checksum: the line may hold a secret
-    elif event.kind is EventKind.ERROR and _LOST_PEER.search(str(event.details.get("message", ""))):
-        event.details["lost_peer"] = True
 
 
 def _take_group(event: Event, name: str, value: str) -> None:
@@ -119,7 +108,7 @@ def _describe_error(event: Event, text: str, start: int) -> None:
 
 def _describe_exit(event: Event, name: str, value: str) -> None:
     """Record an exit status or signal. Only a signal gives a cause: status 1 could be anything."""
-    signal = value.removeprefix("SIG")
+    signal = _SIGNAL_OF_DESCRIPTION.get(value, value.removeprefix("SIG"))
     if name == "status":
         status = int(_number(value) or 0)
         event.details["status"] = status

@@ -1,8 +1,8 @@
 """Finds the events in one line, by the formats' signatures.
 
-A line gives at most one event of a kind, and at most one save event: the first signature in the table
-that matches wins. Regexes see only a window round a signature's literal, so no line costs more than linear time,
-whoever wrote the signature. Nothing is remembered from line to line.
+A line gives at most one event of a kind, and one of a save: the first signature in the table that matches wins.
+Regexes see only a window round a signature's literal, so no line costs more than linear time, whoever wrote the
+signature. Nothing is remembered from line to line.
 """
 
 import re
@@ -31,7 +31,7 @@ _MENTION = re.compile(
 )
 
 _CUT_WORD = re.compile(r"^[!-~]*")
-_SHARES_SLOT_WITH = {EventKind.SAVE_DONE: EventKind.SAVE_BEGUN, EventKind.SAVE_FAILED: EventKind.SAVE_BEGUN}
+_OTHER_SAVES = (EventKind.SAVE_DONE, EventKind.SAVE_FAILED, EventKind.SAVE_SKIPPED)
 
 _compiled = cache(re.compile)  # on first use: a log needs few of them, and start-up must be quick
 
@@ -49,9 +49,9 @@ class EventReader:
 
     def read(self, text: str, line: int) -> list[Event]:
         """The events that one cleaned line tells of."""
-        events: dict[EventKind, Event] = {}
+        events: dict[object, Event] = {}
         for signature, position in self._candidates(text):
-            slot = _SHARES_SLOT_WITH.get(signature.kind, signature.kind)
+            slot = _slot(signature)
             if slot not in events and (event := _recognise(signature, text, position, line)):
                 events[slot] = event
         return list(events.values())
@@ -66,6 +66,13 @@ class EventReader:
             yield self._signatures[row], first
             if last - first > _BEFORE:
                 yield self._signatures[row], last
+
+
+def _slot(signature: Signature) -> object:
+    """A line gives one event for each slot. A dump of settings may name several folders."""
+    if signature.kind is EventKind.OUTPUT:
+        return id(signature)
+    return EventKind.SAVE_BEGUN if signature.kind in _OTHER_SAVES else signature.kind
 
 
 def _recognise(signature: Signature, text: str, position: int, line: int) -> Event | None:

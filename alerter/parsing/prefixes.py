@@ -18,6 +18,7 @@ _LAUNCHERS = tuple(
         r"\[\d{1,6},(?P<rank>\d{1,6})\] ?<std(?:out|err)>:",  # mpirun --tag-output
         r"\[(?P<rank>\d{1,6})\] ?<std(?:out|err)>:",  # horovodrun
         r"\([\w.:<> -]{0,80}pid=\d{1,8}(?:, ip=(?P<host>[\d.]{7,15}))?\) ",  # Ray
+        r"slurmstepd-(?P<host>[\w.-]{1,63}): ",
         r"(?P<host>\d{1,3}(?:\.\d{1,3}){3}): ",  # pdsh, by address
         r"(?!ep|step|it|batch|fold|loss|stage)(?P<host>(?=[a-z.-]{1,40}\d)[a-z][a-z\d.-]{1,62}): (?!-?\d+\.\d)",  # pdsh
     )

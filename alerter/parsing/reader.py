@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from alerter.figures import excerpt
 from alerter.model import Event, EventKind, Record, Sample
 from alerter.parsing.context.line_context import LineContext
+from alerter.parsing.derived_details import add_derived_details
 from alerter.parsing.dialect import EVENT, REPORT, USER, Dialect
-from alerter.parsing.event_details import add_derived_details
 from alerter.parsing.grammar.layouts import ZEROS, Layout
 from alerter.parsing.grammar.shapes import read_count
 from alerter.parsing.lines import LineBuffer, clean, decode

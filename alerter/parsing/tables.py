@@ -16,7 +16,8 @@ _MAX_LINES_TO_FIRST_ROW = 500  # lines; every line under a header is read in ful
 _ALIGNED = " "
 _DELIMITERS = ("\t", ";", ",", "|")
 
-_LOSS_WORD = re.compile(r"(?i)loss|xent|gpu_mem")
+_LOSS_WORD = re.compile(r"(?i)loss|xent|gpu_mem|\brmse|\blr\b")
+_COMMENT_MARK = re.compile(r"^ *# ?(?= *[^\W\d])")  # NumPy and many simulation codes put one before the header
 _HEADER_WORD = re.compile(r"(?i)loss|xent|step|iter|epoch")
 _COUNTER = re.compile(r"(?:\w+_)?(?:epochs?|steps?|iters?|iterations?|itr|batch|updates?|ep|it)")
 _NAME = re.compile(r"(?:[^\W\d]|[#%_])[\w /.@%()\[\]#:+-]*(?<!:)")
@@ -33,12 +34,14 @@ _BAR = re.compile(r":?(?<! ) ++\d++%(?:\|| ?[━─╸])")
 class Header(Struct, frozen=True):
     names: list[str]
     delimiter: str
+    has_mark: bool = False  # it began with `#`
 
     @classmethod
     def find(cls, text: str) -> Self | None:
         """The header that the line is, if it is one: names alone, with a loss or a counter among them."""
         if not _HEADER_WORD.search(text):
             return None
+        text, marks = _COMMENT_MARK.subn("", text)
         delimiter = next((mark for mark in _DELIMITERS if mark in text), _ALIGNED)
         if delimiter != _ALIGNED:
             names = _cells(text, delimiter)
@@ -49,7 +52,13 @@ class Header(Struct, frozen=True):
             return None
         has_counter, has_loss = any(map(_is_counter, named)), _LOSS_WORD.search(text) is not None
         is_csv = delimiter != _ALIGNED and ", " not in text  # a sentence has a space after its commas
-        return cls(names, delimiter) if (has_counter and has_loss) or (is_csv and (has_counter or has_loss)) else None
+        # Lightning's `X_epoch` is the mean of its `X_step`, and would be read as one more step.
+        names = ["" if name.endswith("_epoch") and f"{name[:-6]}_step" in names else name for name in names]
+        return (
+            cls(names, delimiter, marks > 0)
+            if (has_counter and has_loss) or (is_csv and (has_counter or has_loss))
+            else None
+        )
 
     def name_cells(self, text: str) -> str | None:
         """The row as fields, or None if it is no row of this table."""
@@ -66,6 +75,8 @@ class Header(Struct, frozen=True):
             fits = len(cells) > 1 and not any(cells[len(self.names) :])  # some writers drop empty cells at the end
             return self.names, cells if fits else []
         cells = _SLASH.sub("/", row).split()
+        if self.has_mark and len(cells) == len(self.names) + 1:  # the mark names a column of row numbers
+            del cells[0]
         # Columns may be one space apart, like the words of `train loss`.
         names = self.names if len(cells) == len(self.names) else _SPACED_NAME.findall(" ".join(self.names))
         return names, cells if len(cells) == len(names) else []

@@ -66,3 +66,13 @@ def test_a_later_header_replaces_the_first():
 
 def test_a_sentence_is_no_header():
     assert samples(lines("computing loss for epoch", "1 2 3 4")) == []
+
+
+@pytest.mark.parametrize("log", ["# step loss\n40 2.75\n", "# step,loss\n40,2.75\n", "#  step  loss\n1  40  2.75\n"])
+def test_a_header_may_begin_with_a_comment_mark(log):
+    assert [(it.step, it.metrics) for it in samples(log)] == [(40, {"loss": 2.75})]
+
+
+def test_lightnings_mean_for_an_epoch_is_not_one_more_step():
+    log = "epoch,step,train_loss_epoch,train_loss_step\n0,49,,2.5\n0,59,2.75,\n1,99,,2.25\n"
+    assert [(it.step, it.metrics) for it in samples(log) if it.metrics] == [(49, {"loss": 2.5}), (99, {"loss": 2.25})]

@@ -9,9 +9,20 @@ from alerter.parsing.frameworks.checkpoints import CHECKPOINTS
 from alerter.parsing.frameworks.failures import FAILURES
 from alerter.parsing.frameworks.general import GENERAL
 from alerter.parsing.frameworks.launchers import LAUNCHERS
+from alerter.parsing.frameworks.outputs import OUTPUTS
 from alerter.parsing.frameworks.pretraining import PRETRAINING
 from alerter.parsing.frameworks.speech import SPEECH
 from alerter.parsing.frameworks.trainers import TRAINERS
 from alerter.parsing.frameworks.vision import VISION
 
-FORMATS: tuple[Format, ...] = (*PRETRAINING, *TRAINERS, *VISION, *SPEECH, *LAUNCHERS, CHECKPOINTS, FAILURES, GENERAL)
+FORMATS: tuple[Format, ...] = (
+    *PRETRAINING,
+    *TRAINERS,
+    *VISION,
+    *SPEECH,
+    *LAUNCHERS,
+    CHECKPOINTS,
+    FAILURES,
+    GENERAL,
+    OUTPUTS,
+)

@@ -1,7 +1,16 @@
 """How people say that they are saving or resuming, in their own words. Most frameworks' lines fit these rows too."""
 
 from alerter.parsing.format import Format
-from alerter.parsing.frameworks.rows import any_case, resume, save_failed, saved, saved_best, saving
+from alerter.parsing.frameworks.rows import (
+    any_case,
+    resume,
+    save_failed,
+    save_skipped,
+    saved,
+    saved_best,
+    saving,
+    saving_in_background,
+)
 
 _CHECKPOINT = r"(?:check ?points?|ckpts?|snapshots?)"
 _STATE = rf"(?:{_CHECKPOINT}|models?|weights|states?|state_dict|adapters?|networks?|params|parameters|optimizer)"
@@ -34,6 +43,16 @@ _SAVES = (
         rf"|\b(?:error|exception|failure|failed)(?: occurred)? (?:(?:while|when|during|in|on) )?saving {_THING}"
         rf"|\b{_SAVE} (?:{_PLACE} )?(?:has )?failed",
         unless=rf"(?i){_SAVES_OTHER_THING}",
+    ),
+    save_skipped(
+        *any_case("not improve", "t improve", "no improvement"),
+        regex=r"(?i)(?:(?P<monitored>(?:val|eval|dev|test)[\w/]*(?: (?:loss|acc\w*))?) (?:did|has) ?n[o']t improve"
+        r"|n[o']t improve|no improvement).{0,60}\b(?:not sav|skip\w* (?:the )?(?:sav|check))",
+    ),
+    saving_in_background(
+        *any_case("async"),
+        regex=rf"(?i)\b(?:start|schedul|queu|launch)(?:ed|ing) (?:an? )?async\w* (?:{_CHECKPOINT}|save)\b(?!\w)",
+        unless=r"(?i)\b(?:worker|thread|process|manager)\b",
     ),
     saved(
         *any_case("saving", "save ", "checkpointing ", "writing"),

@@ -47,7 +47,9 @@ _HARDWARE = (
         *("uncorrectable ECC", "Uncorrectable ECC", "ECC_UNCORRECTABLE", "cudaErrorECCUncorrectable"),
         *("uncorrectable NVLink", "NVLINK_UNCORRECTABLE", "over nvlink or a hardware error"),
         *("fallen off the bus", "GPU is lost", "Unable to determine the device handle for", "GPU Hang"),
+        *("HBM MULTI BIT ECC ERROR", "UCE ERROR"),
     ),
+    fatal("HW Exception by GPU", cause=Cause.HARDWARE),
 )
 
 _DISK = (
@@ -74,10 +76,11 @@ _MEMORY = (
     exited("Out of memory: Kill", "out of memory: Kill", "OOMKilled", cause=Cause.HOST_OOM),
     *_fatal_if_raised(
         Cause.CUDA_OOM,
-        *(f"{device} out of memory" for device in ("CUDA", "HIP", "XPU", "NPU", "MPS backend", "Cuda", "cuda")),
+        *(f"{device} out of memory" for device in ("CUDA", "HIP", "XPU", "NPU", "MPS backend")),
         *("CUDA error: out of memory", "CUDA_ERROR_OUT_OF_MEMORY", "cudaErrorMemoryAllocation", "_STATUS_ALLOC_FAILED"),
         *("Cuda failure 2 ", "Cuda failure 'out of memory'", "[CUDA]: out of memory", "(2) : out of memory"),
         *("OutOfMemoryError:", "OOM when allocating tensor", "Out of memory error on GPU"),
+        *("hipErrorOutOfMemory", "HSA_STATUS_ERROR_OUT_OF_RESOURCES"),
         *(
             "RESOURCE_EXHAUSTED: Out of memory",
             "Resource exhausted: Out of memory",
@@ -85,6 +88,7 @@ _MEMORY = (
         ),
         *("RESOURCE_EXHAUSTED: Error allocating", "RESOURCE_EXHAUSTED: Attempting to", "ResourceExhaustedError:"),
     ),
+    fatal("EL0004", regex=r"\bEL0004\b.{0,80}(?:Failed to allocate|Allocation)", cause=Cause.CUDA_OOM),  # Ascend
     exception("Failed to CUDA calloc ", cause=Cause.CUDA_OOM),  # NCCL's own buffers
     fatal("out of memory", regex=rf"(?:{_RAISED}|CUDA E(?:RROR|rror)).*out of memory", cause=Cause.CUDA_OOM),
     exception(
@@ -95,6 +99,8 @@ _MEMORY = (
     ),
 )
 
+_ASCEND_CODES = ("EE9999", "EZ9999", "EI0002")
+
 _CUDA = (
     *_fatal_if_raised(
         Cause.CUDA_ERROR,
@@ -102,22 +108,47 @@ _CUDA = (
         *("CUDA_ERROR_", "CUBLAS_STATUS_", "CUDNN_STATUS_", "cuDNN error", "Triton Error [CUDA]", "cuFFT error"),
         *("device-side assert triggered", "illegal memory access was", "unspecified launch failure"),
         *("CUDA unknown error", "CUDA driver initialization failed"),
+        *("HIPBLAS_STATUS_", "miopenStatus", "NPU function error: ", "NPU error, error code"),
     ),
+    fatal("HSA_STATUS_ERROR_", regex=r"borting with error ?: HSA_STATUS_ERROR_", cause=Cause.CUDA_ERROR),
+    # Ascend's runtime prints codes. One device's wait times out when another has failed.
+    fatal(
+        *_ASCEND_CODES, regex=r"\bE[EIZ]\d{4}\b.{0,200}(?i:wait\w*(?: \w+){0,6} time(?:s |d )?out)", cause=Cause.NCCL
+    ),
+    fatal(*_ASCEND_CODES, regex=r"\bE[EZ]9999\b.{0,80}The error from device", cause=Cause.CUDA_ERROR),
+    fatal(*_ASCEND_CODES, regex=r"\bE[EZ]9999: Inner Error!"),
     fatal("[CUDA ERROR]", "[cuBLAS ERROR]", "Memory access fault by GPU", cause=Cause.CUDA_ERROR),
     fatal("], thread: [", regex=r"Assertion `.* failed", cause=Cause.CUDA_ERROR),
 )
 
 _COLLECTIVES = (
+    # Every rank prints this, and names the one whose watchdog fired.
+    fatal(
+        "Received a dump signal due to a collective timeout",
+        regex=r"Received a dump signal due to a collective timeout(?: from +rank (?P<timed_out_rank>\d+))?",
+        cause=Cause.NCCL,
+    ),
+    fatal(
+        " failed to pass monitoredBarrier",
+        regex=r"Ranks? (?P<missing_rank>\d+)[\d, ]* failed to pass monitoredBarrier",
+        cause=Cause.NCCL,
+    ),
+    fatal(
+        "but didn't join collective",
+        regex=r"\[(?P<missing_rank>\d+)[\d, ]*\] finished collective #\d+, but didn't join",
+        cause=Cause.NCCL,
+    ),
     fatal(
         *("Watchdog caught collective operation timeout", "Some NCCL operations have failed or timed out"),
         *("watchdog got stuck", "Heartbeat monitor timed out", "taking the entire process down"),
+        "Observed flight recorder dump signal",
         cause=Cause.NCCL,
     ),
     *_fatal_if_raised(
         Cause.NCCL,
         *("NCCL error", "NCCL Error", "NCCL communicator was aborted", "DistBackendError:", "NCCL operation nccl"),
         *("ncclSystemError", "ncclInternalError", "ncclRemoteError", "ncclUnhandledCudaError", "ncclInvalidUsage"),
-        "setting up NCCL communicator",
+        *("setting up NCCL communicator", "HCCL error", "HCCL function error"),
     ),
     exception("gloo/transport/", regex=_RAISED, cause=Cause.NCCL),
 )
@@ -143,7 +174,8 @@ _EXCEPTIONS = (
     traceback("Traceback (most recent call last)"),
     uncaught(
         "in <module>",
-        regex=rf'(?:File "|\| )(?![^"|]*-packages/)(?:[^"|]*[/\\])?{_TRAINING_SCRIPT}(?:", line |:)\d+,? in <module>',
+        regex=rf'(?:File "|\| )(?![^"|]*-packages/)(?P<file>(?:[^"|]*[/\\])?{_TRAINING_SCRIPT})'
+        r'(?:", line |:)(?P<line>\d+),? in (?P<function><module>)',
     ),
     fatal("HYDRA_FULL_ERROR=1 for a complete stack trace"),  # Hydra catches the error only to print it and exit
     fatal("terminate called after throwing", "terminate called without", cause=Cause.EXCEPTION),
@@ -165,10 +197,9 @@ _EXCEPTIONS = (
     fatal(", stopping training", regex=r"Loss is -?(?:nan|inf), stopping training", cause=Cause.EXCEPTION),
     # A program that never began has no traceback either.
     fatal(
-        *(": can't open file '", ": No module named ", ": error: ", ": command not found"),
+        *(": can't open file '", ": No module named ", ": error: "),
         regex=r"\bpython[\d.]*: (?:can't open file|No module named (?!pip))"
-        r"|[\w.-]{1,80}: error: (?:the following arguments|unrecognized arguments|argument -)|\.py: error: "
-        r"|\b(?:python[\d.]*|torchrun|deepspeed|accelerate): command not found",
+        r"|[\w.-]{1,80}: error: (?:the following arguments|unrecognized arguments|argument -)|\.py: error: ",
         cause=Cause.EXCEPTION,
     ),
     # C and C++ programs have no traceback, but often name the place.

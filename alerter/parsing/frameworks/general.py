@@ -9,6 +9,7 @@ from alerter.parsing.frameworks.rows import (
     evaluation,
     overflow,
     shape_changed,
+    stopped_early,
     training_banner,
     training_ended,
 )
@@ -52,9 +53,10 @@ _LIFE_CYCLE = (
     ),
     training_ended("训练完成", "训练结束", unless=rf"(?i){_OF_A_PART}|轮"),
     training_ended(*any_case("total training time"), unless=rf"(?i){_OF_A_PART}|\b(?:step|iter\w*|so far|estimated)\b"),
-    training_ended(
-        *any_case("early stop", "stopping early", "stopping training early"),
-        regex=r"(?i)\bearly stop(?:ping|ped)?(?: (?:triggered|at|after)\b|[.!]*$)|\bstopping (?:training )?early\b",
+    stopped_early(
+        *any_case("early stop", "stopping early", "stopping training early", "stopped early"),
+        regex=r"(?i)\bearly stop(?:ping|ped)?(?: (?:triggered|at|after)\b|[.!]*$)"
+        r"|\b(?:stopping (?:training )?|training stopped )early\b",
         unless=r"(?i)\b(?:counter|will|if|not|using|with|enabl\w+)\b|\bno early",
     ),
     evaluation(

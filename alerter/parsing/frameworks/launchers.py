@@ -6,12 +6,23 @@ a signal was at work, and otherwise leaves the cause to other lines.
 
 from alerter.model import Cause
 from alerter.parsing.format import Format
-from alerter.parsing.frameworks.rows import any_case, banner, culprit, exited, finished, launcher_start, requeued
+from alerter.parsing.frameworks.rows import (
+    any_case,
+    banner,
+    command_failed,
+    culprit,
+    exited,
+    fatal,
+    finished,
+    launcher_start,
+    requeued,
+)
 
 _STATUS = r"(?P<status>-?[1-9]\d*)"
 _HOST = r"(?<![\w.-])(?P<host>[\w.-]+)"
 _CANCELLED = r"\*\*\* (?:JOB|STEP) \S+ (?:ON \S+ )?CANCELLED AT \S+"
-_TASK = r"srun: error: (?P<host>[\w.-]+): tasks? (?P<rank>\d+)[\d,-]*: "
+_HOSTS = r"(?P<host>(?:[\w.,-]|\[[\d,-]+\])+)"  # one, or a list such as gpu[07-08]
+_TASK = rf"srun: error: {_HOSTS}: tasks? (?P<rank>\d+)[\d,-]*: "
 
 SLURM = Format(
     name="slurm",
@@ -20,7 +31,7 @@ SLURM = Format(
         exited("DUE TO PREEMPTION", cause=Cause.PREEMPTED),
         requeued("DUE TO JOB REQUEUE", cause=Cause.PREEMPTED),
         exited("DUE TO NODE FAILURE", cause=Cause.NODE_FAILURE),
-        exited("ode failure on ", regex=r"[Nn]ode failure on (?P<host>[\w.-]+)", cause=Cause.NODE_FAILURE),
+        exited("ode failure on ", regex=rf"[Nn]ode failure on {_HOSTS}", cause=Cause.NODE_FAILURE),
         exited("DUE TO TASK FAILURE", "DUE TO JOB NOT ENDING WITH SIGNALS"),
         exited("CANCELLED AT", regex=_CANCELLED, cause=Cause.CANCELLED),
         exited("oom-kill event", "oom_kill event", regex=r"Detected \d+ oom.kill event", cause=Cause.HOST_OOM),
@@ -38,6 +49,9 @@ SLURM = Format(
             regex=r"srun: error: \S+ tasks? \S+ Terminated|srun: error: Unable to (?:create step|allocate)",
         ),
         exited("srun: Job step aborted"),
+        exited("srun: sending Ctrl-C to ", cause=Cause.CANCELLED),
+        fatal("error: execve(", regex=r"execve\(", cause=Cause.EXCEPTION),
+        fatal("error: Could not open std", regex=r"Could not open std\w+ file", cause=Cause.EXCEPTION),
     ),
 )
 
@@ -66,11 +80,14 @@ PBS = Format(
 LSF = Format(
     name="lsf",
     signatures=(
-        exited("TERM_RUNLIMIT:", "TERM_CPULIMIT:", cause=Cause.TIME_LIMIT),
+        exited("TERM_RUNLIMIT:", "TERM_CPULIMIT:", "TERM_DEADLINE:", "TERM_WINDOW:", cause=Cause.TIME_LIMIT),
         exited("TERM_MEMLIMIT:", "TERM_SWAP:", cause=Cause.HOST_OOM),
-        exited("TERM_PREEMPT:", cause=Cause.PREEMPTED),
+        exited("TERM_PREEMPT:", "TERM_RC:", cause=Cause.PREEMPTED),
         requeued("TERM_REQUEUE_", cause=Cause.PREEMPTED),
         exited("TERM_OWNER:", "TERM_ADMIN:", "TERM_FORCE_OWNER:", "TERM_FORCE_ADMIN:", cause=Cause.CANCELLED),
+        exited("TERM_ZOMBIE:", cause=Cause.NODE_FAILURE),
+        exited("TERM_EXTERNAL_SIGNAL:"),  # the next line says which
+        exited("Exited with signal termination: ", regex=r"Exited with signal termination: (?P<signal>\w+)"),
         exited("Exited with exit code ", regex=rf"Exited with exit code {_STATUS}\.$"),
         finished("Successfully completed.", regex=r"(?<!\w )Successfully completed\.$"),
     ),
@@ -108,13 +125,19 @@ ACCELERATE = Format(
     ),
 )
 
+_MPI_PROCESS = r"process rank (?P<rank>\d+) with PID \d+(?: on node (?P<host>[\w.-]+))?"
+
 MPI = Format(
     name="mpi",
     signatures=(
         exited(
             "noticed that process rank",
-            regex=r"process rank (?P<rank>\d+) with PID \d+ on node (?P<host>[\w.-]+) exited on signal (?P<signal>\d+)",
+            regex=rf"{_MPI_PROCESS} exited on(?: signal (?P<signal>\d+))?",
         ),
+        # Open MPI 5 breaks that message before the signal.
+        exited("signal ", regex=r"(?:^|(?<=\d: )|(?<=\] ))signal (?P<signal>\d+)(?: \([A-Z][\w /]+\))?\.$"),
+        exited("has exited due to process rank", regex=_MPI_PROCESS),
+        fatal("was unable to launch the specified", "was unable to find the specified exec", cause=Cause.EXCEPTION),
         exited(
             "detected that one or more processes exited with non-zero", "BAD TERMINATION OF ONE OF YOUR APPLICATION"
         ),
@@ -170,6 +193,26 @@ SHELL = Format(
             unless=r"(?:Terminated|Hangup|Killed) +(?:tail|sleep|watch|nvidia-smi|tensorboard|while|ssh)\b"
             r"|(?i:\b(?:sandbox\b|(?:completion|response|stderr): ))",  # a model's words, or those of its code
             cause=Cause.SIGNAL,
+        ),
+        # A program that never began has no traceback. Without `set -e`, a script goes on after any other command.
+        fatal(
+            ": command not found",
+            regex=r"\b(?:python[\d.]*|torchrun|deepspeed|accelerate): command not found",
+            cause=Cause.EXCEPTION,
+        ),
+        command_failed(
+            *(": command not found", ": No such file or directory", ": Permission denied", ": unbound variable"),
+            *(": syntax error", ": bad interpreter", ": cannot execute"),
+            regex=r"(?:(?<=: )line \d+|\b(?:ba|z)?sh(?:: \d+)?): (?:\S+: ){0,2}"
+            r"(?:command not found|No such file or|Permission denied|unbound variable"
+            r"|syntax error|bad interp|cannot exec)",
+            cause=Cause.EXCEPTION,
+        ),
+        command_failed(
+            *("error while loading shared libraries: ", "CondaError: ", "CommandNotFoundError: "),
+            *("EnvironmentNameNotFound: ", "EnvironmentLocationNotFound: "),
+            *("Lmod has detected the following error", "Unable to locate a modulefile for"),
+            cause=Cause.EXCEPTION,
         ),
         finished("Process finished with exit code 0"),
         exited("Process finished with exit code ", regex=rf"Process finished with exit code {_STATUS}"),

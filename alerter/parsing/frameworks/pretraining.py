@@ -4,6 +4,7 @@ from alerter.model import Cause
 from alerter.parsing.format import Format
 from alerter.parsing.frameworks.rows import (
     NUMBER,
+    background_save_failed,
     banner,
     epoch,
     evaluation,
@@ -15,7 +16,10 @@ from alerter.parsing.frameworks.rows import (
     recovered,
     resume,
     saved,
+    saved_in_background,
     saving,
+    saving_in_background,
+    stopped_early,
     training_banner,
     training_ended,
     training_start,
@@ -55,7 +59,9 @@ MEGATRON = Format(
             "successfully loaded checkpoint from", regex=r"checkpoint from (?P<path>\S+) .*at iteration +(?P<step>\d+)"
         ),
         saved("Checkpoint Save GB: ", regex=rf"Latency\(second\): (?P<seconds>{NUMBER})"),
-        training_ended("[after training is done]", "[exiting program "),
+        training_ended("[after training is done]"),
+        stopped_early("[exiting program "),
+        saving_in_background("scheduled an async checkpoint save"),
     ),
 )
 
@@ -68,6 +74,7 @@ FAIRSEQ = Format(
         saving("Preparing to save checkpoint for epoch"),
         recovered("OOM: Ran out of memory with exception", cause=Cause.CUDA_OOM),
         fatal("FloatingPointError: Minimum loss scale reached", cause=Cause.EXCEPTION),
+        stopped_early("early stop since valid performance", "Stopping training due to cumulative_training_time"),
         finished("done training in "),
     ),
 )
@@ -85,7 +92,13 @@ GPT_NEOX = Format(
 
 TORCHTITAN = Format(
     name="torchtitan",
-    signatures=(training_start(" - INFO - Starting job: "), resume("Loading the checkpoint from ")),
+    signatures=(
+        training_start(" - INFO - Starting job: ", "Checkpointing active. Checkpoints will be loaded"),
+        resume("Loading the checkpoint from "),
+        # Staging copies the state to the host. Nothing is printed when it has reached the disk.
+        saving_in_background("Staging the checkpoint."),
+        saving_in_background("Finished staging the checkpoint", regex=rf"checkpoint in (?P<seconds>{NUMBER}) seconds"),
+    ),
 )
 
 NANOGPT = Format(
@@ -119,7 +132,11 @@ MLPERF = Format(
 OLMO = Format(
     name="olmo",
     aliases={"train_cross_entropy_loss": "loss", "system_peak_gpu_memory_mb": "memory_gib"},
-    signatures=(evaluation("[eval_step="), epoch("Starting new epoch (epoch = ")),
+    signatures=(
+        evaluation("[eval_step="),
+        epoch("Starting new epoch (epoch = "),
+        stopped_early("Run canceled", unless="stopping in"),
+    ),
 )
 
 OLMO_CORE = Format(
@@ -157,8 +174,17 @@ MAXTEXT = Format(
         resume("restoring from this run's directory step"),
         evaluation("Completed eval step "),
         saving(" to finish before checkpoint", regex=r"Waiting for step (?P<step>\d+) to finish before checkpoint"),
-        saved("Started an asynchronous checkpoint save"),  # the last that is heard of it, and training goes on
+        saving_in_background("Started an asynchronous checkpoint save"),
+        stopped_early("Training stopped: ", regex=r"Training stopped: (?:Job |Checkpointing failed|You may|`next)"),
         fatal("Aborting training due to ", cause=Cause.EXCEPTION),
+    ),
+)
+
+ORBAX = Format(
+    name="orbax",
+    signatures=(
+        saved_in_background("Save Finalize is done on all hosts"),
+        background_save_failed("Exception in thread save_finalize", "Save Finalize thread (save_finalize) failed"),
     ),
 )
 
@@ -174,14 +200,15 @@ NEMO = Format(
     name="nemo",
     signatures=(
         training_start("Experiments will be logged at "),
-        saving("Checkpoint save for step ", "Scheduled async checkpoint save"),
+        saving("Checkpoint save for step "),
+        saving_in_background("Scheduled async checkpoint save"),
         saved("Global Checkpoint Save", regex=rf"Global Checkpoint Save.* duration: (?P<seconds>{NUMBER})"),
-        saved("Async checkpoint save for step "),
+        saved_in_background("Async checkpoint save for step "),
         exited("Preemption detected, saving checkpoint and exiting", cause=Cause.PREEMPTED),
     ),
 )
 
 PRETRAINING = (
     *(DEEPSPEED, MEGATRON, FAIRSEQ, METASEQ, GPT_NEOX, TORCHTITAN, NANOGPT, LLM_C, LEVANTER, MLPERF),
-    *(OLMO, OLMO_CORE, NANOTRON, COMPOSER, MAXTEXT, LITGPT, NEMO),
+    *(OLMO, OLMO_CORE, NANOTRON, COMPOSER, MAXTEXT, ORBAX, LITGPT, NEMO),
 )

@@ -45,13 +45,22 @@ saved_regardless = Row(
     EventKind.SAVE_DONE, best=False
 )  # the line speaks of the best, but the save did not depend on it
 save_failed = Row(EventKind.SAVE_FAILED)
+save_skipped = Row(EventKind.SAVE_SKIPPED)
+saving_in_background = Row(EventKind.SAVE_BEGUN, background=True)
+saved_in_background = Row(EventKind.SAVE_DONE, background=True)
+background_save_failed = Row(EventKind.SAVE_FAILED, background=True)
+
+output = Row(EventKind.OUTPUT)  # the words of its `label` group say what the `path` holds
+checkpoint_folder = Row(EventKind.OUTPUT, holds="checkpoints")
 
 training_ended = Row(EventKind.FINISH, final=False)  # the training loop is over; a save or a test may follow
+stopped_early = Row(EventKind.FINISH, final=False, stopped_early="other")  # the line's words say why
 finished = Row(EventKind.FINISH, final=True)  # the program is over
 
 traceback = Row(EventKind.ERROR, role="traceback")
 uncaught = Row(EventKind.ERROR, role="uncaught")  # the traceback has unwound the whole training script
 exception = Row(EventKind.ERROR, role="exception")  # it may have been caught
+command_failed = Row(EventKind.ERROR, role="exception", from_shell=True)  # the script may go on
 fatal = Row(EventKind.ERROR, role="fatal")  # known to kill
 exited = Row(EventKind.ERROR, role="exit")  # a launcher, shell or scheduler says so; often it cannot say why
 requeued = Row(EventKind.ERROR, role="exit", requeue=True)

@@ -13,6 +13,7 @@ from alerter.parsing.frameworks.rows import (
     resume,
     saved_regardless,
     saving_routinely,
+    stopped_early,
     training_ended,
     training_start,
 )
@@ -26,7 +27,8 @@ ESPNET = Format(
         # It saves after every epoch without a word, and then says one of these.
         saved_regardless("The best model has been updated: ", "There are no improvements in this epoch"),
         fatal("The gradients at all steps are invalid in this epoch", cause=Cause.EXCEPTION),
-        training_ended("The training was finished at ", "[Early stopping] "),
+        training_ended("The training was finished at "),
+        stopped_early("[Early stopping] "),
         # Kaldi's run.pl, which launches its recipes, signs the log off.
         finished("# Ended (code 0) at "),
         exited("# Ended (code ", regex=r"# Ended \(code (?P<status>[1-9]\d*)"),

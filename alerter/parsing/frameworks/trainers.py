@@ -1,14 +1,18 @@
 """General trainers, and the fine-tuning and RL tools built on them."""
 
+from alerter.model import Cause
 from alerter.parsing.format import Format
 from alerter.parsing.frameworks.rows import (
     NUMBER,
     evaluation,
     finished,
     overflow,
+    requeued,
     resume,
+    save_skipped,
     saved,
     saving,
+    stopped_early,
     training_banner,
     training_ended,
     training_start,
@@ -19,6 +23,7 @@ TRANSFORMERS = Format(
     signatures=(
         training_start("***** Running training *****"),
         saved("has been saved in the index located at"),
+        saving("Writing model shards"),  # a bar; the optimizer is written after it, without a word
         training_ended("{'train_runtime': ", "***** train metrics *****"),
     ),
 )
@@ -32,7 +37,10 @@ LLAMA_FACTORY = Format(
     signatures=(training_start("distributed tasks at: ", regex=r"Initializing (?:\d+ )?distributed tasks at"),),
 )
 
-AXOLOTL = Format(name="axolotl", signatures=(training_start("Starting trainer..."),))
+AXOLOTL = Format(
+    name="axolotl",
+    signatures=(training_start("Starting trainer..."), stopped_early("Loss is too high, stopping training")),
+)
 
 MS_SWIFT = Format(
     name="ms-swift",
@@ -62,11 +70,39 @@ LIGHTNING = Format(
         training_banner("GPU available: "),  # `Trainer.test` may print it again
         training_start("All distributed processes registered. Starting with"),
         resume("Restoring states from the checkpoint path", "Restored all states from the checkpoint"),
-        training_ended("`Trainer.fit` stopped: ", "Signaling Trainer to stop."),
+        saving(
+            "saving model to ",
+            regex=rf"'(?P<monitored>[^']+)' reached \S+ \(best (?P<best_value>-?{NUMBER})\), saving model to ",
+        ),
+        save_skipped(" was not in top ", regex=r"(?:'(?P<monitored>[^']+)')? was not in top \d"),
+        training_ended("`Trainer.fit` stopped: ", "Stopping threshold reached: "),
+        stopped_early("Signaling Trainer to stop.", "Received SIGTERM: "),
+        requeued("Requeued SLURM job: ", cause=Cause.PREEMPTED),
     ),
 )
 
-KERAS = Format(name="keras", signatures=(training_banner("Train on ", regex=r"Train on \d+ (?:samples|steps)"),))
+KERAS = Format(
+    name="keras",
+    signatures=(
+        training_banner("Train on ", regex=r"Train on \d+ (?:samples|steps)"),
+        save_skipped(
+            " did not improve from ", regex=rf"(?P<monitored>\S+) did not improve from (?P<best_value>-?{NUMBER})?"
+        ),
+        stopped_early("Invalid loss, terminating training"),
+    ),
+)
+
+PADDLE = Format(
+    name="paddle",
+    signatures=(
+        overflow(
+            "Found inf or nan, current scale is: ",
+            regex=rf"decrease to: (?P<scale_from>{NUMBER})\*(?P<scale_factor>{NUMBER})",
+        ),
+    ),
+)
+
+DEEPMD = Format(name="deepmd", aliases={"rmse_trn": "loss"})  # the root of its loss
 
 APEX = Format(
     name="apex",
@@ -80,4 +116,17 @@ APEX = Format(
     ),
 )
 
-TRAINERS = (TRANSFORMERS, TRL, LLAMA_FACTORY, AXOLOTL, MS_SWIFT, TORCHTUNE, VERL, LIGHTNING, KERAS, APEX)
+TRAINERS = (
+    TRANSFORMERS,
+    TRL,
+    LLAMA_FACTORY,
+    AXOLOTL,
+    MS_SWIFT,
+    TORCHTUNE,
+    VERL,
+    LIGHTNING,
+    KERAS,
+    PADDLE,
+    DEEPMD,
+    APEX,
+)

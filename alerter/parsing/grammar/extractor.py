@@ -10,7 +10,7 @@ from alerter.parsing.grammar.names import COUNTERS, LOSS_PART, FieldMeaning, spl
 from alerter.parsing.grammar.segments import ProgressBar
 from alerter.parsing.grammar.shapes import DURATION, REAL, read_number
 from alerter.parsing.grammar.units import Quantity
-from alerter.parsing.grammar.vocabulary import CANONICAL, EVALUATION_PREFIXES, SPEEDS
+from alerter.parsing.grammar.vocabulary import CANONICAL, EVALUATION_PREFIXES, SECONDARY, SPEEDS
 from alerter.parsing.timestamps import read_duration
 
 MAX_DEVICE_GIB = 1024.0  # a larger figure with no unit is in MiB
@@ -136,7 +136,9 @@ def _training_metrics(meanings: list[FieldMeaning], best: Mapping[str, FieldMean
             continue
         if role and role not in KEEPS_ITS_NAME and best[role] is meaning:
             metrics[role] = Value(field.index, meaning.scale)
-        elif _is_kept(meaning) and meaning.name not in RESERVED_NAMES:
+            if role not in SECONDARY:
+                continue
+        if _is_kept(meaning) and meaning.name not in RESERVED_NAMES:
             metrics.setdefault(meaning.name, Value(field.index, field.multiple))
     return metrics
 

@@ -43,7 +43,8 @@ _ROLE_OF = {
     Quantity.MFU: "mfu",
 }
 _TIMES = ("step_time_s", "elapsed", "time", "seconds")
-_ROLES_IN = {Quantity.TIME: _TIMES, Quantity.SIZE: ("memory_gib",), Quantity.PERCENT: ("mfu",)}
+_SIZES = ("memory_gib", "memory_free_gib")
+_ROLES_IN = {Quantity.TIME: (*_TIMES, *words.PHASE_TIMES), Quantity.SIZE: _SIZES, Quantity.PERCENT: ("mfu",)}
 _MIB = 2**-10
 
 
@@ -85,7 +86,7 @@ def classify_field(field: Field, aliases: Mapping[str, str]) -> FieldMeaning:
     if meaning.role == "eval_loss":
         meaning.role, meaning.split = "loss", "evaluation"
     _apply_unit(meaning, field.unit or unit)
-    if not _is_possible(meaning):
+    if not _is_possible(meaning) or _is_unclear_phase(meaning, field.unit or unit):
         meaning.role = None
     if not words.AVERAGED.isdisjoint(parts) or (meaning.role in STEPS and field.mark == REAL):
         meaning.priority += _DEMOTION
@@ -115,7 +116,7 @@ def _core(parts: list[str]) -> list[str]:
 def _candidates(core: list[str], meaning: FieldMeaning) -> Iterator[tuple[list[str], Unit | None]]:
     """The ways to read a name, the most literal first, each with the unit that it then holds."""
     field = meaning.field
-    yield core, unit_named("ms") if core[:1] == ["ms"] else None
+    yield core, unit_named(core[0]) if core[:1] in (["ms"], ["gb"]) else None
     if len(core) > 1 and core[-2] not in ("loss", "s") and (unit := unit_named(core[-1])):
         yield core[:-1], unit
     if field.bracketed and field.bracketed.lower() not in words.NOT_MEASURED:
@@ -131,7 +132,7 @@ def _apply_unit(meaning: FieldMeaning, unit: Unit | None) -> None:
     if field.mark == DURATION:
         meaning.role = "seconds" if role == "time" else role  # step times are never printed as h:mm:ss
     elif unit is None:
-        if role == "memory_gib" and (field.multiple > 1 or field.mark == INTEGER):
+        if role in _SIZES and (field.multiple > 1 or field.mark == INTEGER):
             meaning.scale = _MIB  # 15538M, and whole numbers with no unit
     elif unit.quantity in _ROLE_OF and role not in LOSSES:
         if role != _ROLE_OF[unit.quantity] and (role, unit.quantity) != ("tokens_per_s", Quantity.RATE):
@@ -165,6 +166,13 @@ def _is_possible(meaning: FieldMeaning) -> bool:
     if role == "memory_gib":
         return field.unit is not None or meaning.name not in words.BARE_MEMORY
     return field.total is None
+
+
+def _is_unclear_phase(meaning: FieldMeaning, unit: Unit | None) -> bool:
+    """With no unit, `data: 512` is a count, and `forward: 210.5` may be in milliseconds."""
+    if meaning.role not in words.PHASE_TIMES or unit:
+        return False
+    return meaning.field.mark == INTEGER or meaning.name in ("forward", "fwd", "backward", "bwd")
 
 
 def _only_looks_like_a_counter(field: Field) -> bool:

@@ -5,6 +5,9 @@ A row rewrites a shape, in which `#` is a whole number and `§` a real one. It m
 
 import re
 
+_WINDOW = (
+    r"(?:[a-z]{1,10} ){0,3}(?:avg|average|mean|last|past|previous|window|ema|over|ma)[ =@_-]?#(?: [a-z]{1,10}){0,2}"
+)
 _ROWS = (
     # A metric's name given as a value: MLPerf, and tables with a row for each metric.
     (r"""\b(?:key|name|tag|metric)["']?: ?["']?([\w/.-]{1,80})["']?(?:,| \|) ?["']?value\b""", r"\1"),
@@ -12,6 +15,11 @@ _ROWS = (
     (r"^ *\| *(loss|grad_norm) *\| *# *\| *$", r"\1: §"),
     (r"^ *\| *step *\| *§ *\| *$", "step: #"),
     (r"^ *\| *([\w/.-]{1,80}(?: [\w/.-]{1,40}){0,4}) *\| *([#§]) *\| *$", r"\1: \2"),
+    # Pairs in a list, as FunASR prints them.
+    (r"\('([\w/.-]{1,80})', ([#§])\)", r"\1: \2"),
+    # The length of an average's window, between a key and its value.
+    (rf"(?i)\b([\w/]{{1,40}}) ?[(\[]{_WINDOW}[)\]](?= ?[:=] ?[#§])", r"¬ \1 avg"),
+    (rf"(?i)\b(loss) (?:over|of|for|in) (?:the )?{_WINDOW}(?= ?[:=] ?§)", r"¬ \1 avg"),
     # Two losses under one key.
     (r"(?i)\btrain(?:ing)? ?/ ?(val\w{0,8}|test|dev) loss(?:es)?[:= ]{1,3}§ ?/ ?§", r"loss: §, \1_loss: §"),
     (r"(?i)\bloss(?:es)? ?[(\[]train ?/ ?(val\w{0,8}|test|dev)[)\]][:= ]{1,3}§ ?/ ?§", r"loss: §, \1_loss: §"),
@@ -50,6 +58,8 @@ _ROWS = (
     (r"(?:Total (?:training|optimization) steps|Config param steps) ?[:=] #$", "| planned_steps: #"),
     (r"^#\|#\|Loss:", "epoch # global step # loss:"),  # torchtune
     (r"\b(TRAIN|CV)( \|)? Batch #/#(?= loss)", r"\1 epoch # batch #"),  # WeNet
+    (r"\b(optim_time': '§', ')total_time", r"\1step_time"),  # FunASR
+    (r"\bloss(=§, (?:RMSE|MAE)_E)", r"val_loss\1"),  # MACE reports only on its validation set
 )
 _REWRITES = tuple((re.compile(pattern), plain) for pattern, plain in _ROWS)
 

@@ -21,6 +21,8 @@ _TQDM = re.compile(
     re.VERBOSE,
 )
 _KERAS = re.compile(r"(?P<count>#)/(?:(?P<total>#) ¦|Unknown)(?P<postfix>.*)")
+# Standard output's buffer was flushed into the middle of a bar, whose last value may be cut short.
+_BAR_CUT_BY_DICT = re.compile(r"""[#§]%[|¦][^{]{0,500}+(?=\{['"].*\}$)""")
 _EPOCH_TITLE = re.compile(r"(?i)\bepochs?:? *$")
 _MAX_BARS = 8  # in one line, whose bars were not separated by `\r`
 
@@ -47,6 +49,9 @@ def split_segments(shape: str) -> Iterator[Segment]:
     index = 0
     for _ in range(_MAX_BARS):
         found = _TQDM.search(shape) or _KERAS.search(shape)
+        if (not found or found.groupdict().get("cut") is not None) and (cut := _BAR_CUT_BY_DICT.search(shape)):
+            index, shape = index + _count_marks(shape[: cut.end()]), shape[cut.end() :]
+            break
         if not found:
             break
         yield _bar_segment(found, index)

@@ -12,6 +12,11 @@ def _words(text: str) -> frozenset[str]:
 
 SPEEDS = ("tokens_per_s", "samples_per_s", "step_time_s")
 CANONICAL = ("loss", "eval_loss", "lr", "grad_norm", "loss_scale", *SPEEDS, "memory_gib", "mfu")
+PHASE_TIMES = tuple(
+    f"{phase}_time_s" for phase in ("data", "forward", "backward", "optimizer", "compute", "generation")
+)
+# These are given under their printed names too, which users' rules may use.
+SECONDARY = (*PHASE_TIMES, "reward", "kl", "entropy", "response_length", "memory_free_gib")
 
 # A line is looked at only if it holds one of these, in lower, title or upper case.
 HINTS = (
@@ -45,6 +50,7 @@ _LOCAL = r"(?:step|batch|iter|minibatch|mini_batch|inst|raw)"
 _SCOPE = r"(?:(?:per_)?(?:gpu|device|chip|rank)|global|total|overall|throughput|speed|effective|system|timing|interval)"
 _PEAK = r"(?:(?:peak|max|gpu|cuda|device|system|sys|mem|memory)_?){0,4}"
 _MEMORY = r"(?:mem|memory|vram)"
+_TIMER = r"(?:time|cost|t)"
 _LR = r"(?:lr|learning_?rate)"
 METRICS = (
     ("loss", rf"{_TOTAL}_?loss|loss_(?:{_TOTAL}|objective)|总损失"),
@@ -74,6 +80,23 @@ METRICS = (
     ("memory_gib", rf"{_PEAK}(?:{_MEMORY}_(?:max_)?reserved|reserved_{_MEMORY})"),
     ("memory_gib", "|".join(BARE_MEMORY)),
     ("mfu", r"(?:(?:bf16|fp16|fp8|throughput|device)_)*mfu"),
+    (
+        "memory_free_gib",
+        rf"(?:gpu_|cuda_)?(?:(?:free|avail(?:able)?)_{_MEMORY}|{_MEMORY}_(?:free|avail(?:able)?))|gb_free",
+    ),
+    ("data_time_s", rf"(?:time_)?(?:data(?:_?(?:load(?:er|ing)?|wait|fetch))?|reader)(?:_{_TIMER})?"),
+    ("forward_time_s", rf"(?:forward|fwd)(?:_{_TIMER})?|time_(?:forward|fwd)"),
+    ("backward_time_s", rf"(?:backward|bwd)(?:_{_TIMER})?|time_(?:backward|bwd)"),
+    ("optimizer_time_s", rf"opt(?:im(?:izer)?)?(?:_step)?_{_TIMER}|time_optim(?:izer)?"),
+    ("compute_time_s", rf"compute_{_TIMER}|updt"),  # those three together
+    ("generation_time_s", rf"(?:gen|generation|rollout)_{_TIMER}|timing_s_gen"),
+    ("reward", r"rewards?|(?:total|ep|episode|episodic|critic|objective_rlhf)_rewards?|(?:rollout_)?ep_rew"),
+    ("reward", r"critic_score|objective_scores|reward_score|(?:ep|episode|episodic)_return"),
+    ("kl", r"(?:(?:objective|critic|actor|policy)_)?kl(?:_div(?:ergence)?)?|actor_kl_loss|actor_reward_kl_penalty"),
+    ("kl", r"(?:actor_)?ppo_kl|policy_approxkl"),  # from the last update's policy, where the others are from the first
+    ("entropy", r"(?:(?:actor|policy|token)_)?entropy|actor_entropy_loss"),
+    ("entropy", r"objective_entropy"),
+    ("response_length", r"(?:responses?|completions?)_(?:len|length|tokens)"),
     ("global_batch_size", r"global_batch_size|gbs"),
     ("batch_size", r"batch_?size|bs"),
     ("seq_len", r"(?:actual_)?seq(?:uence)?_?len(?:gth)?|ctx(?:_len)?|context_len(?:gth)?"),
@@ -114,7 +137,7 @@ MINOR_PARTS = _words("z zloss aux auxiliary balancing balance lb router moe reg 
 NOT_PROGRESS = _words(
     "saving saved save checkpoint ckpt loading loaded resuming resumed restored restoring best improved improve "
     "decreased skipping skipped overflow wandb namespace config configuration args arguments hyperparameters hparams "
-    "scanning downloading tokenizing caching generating reducing stopping"
+    "writing scanning downloading tokenizing caching generating reducing stopping"
 )
 # Fields of the summary of a whole run.
 SUMMARY_FIELDS = _words("train_runtime total_flos train_samples_per_second train_steps_per_second")

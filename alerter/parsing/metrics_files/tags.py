@@ -69,7 +69,7 @@ def classify_tag(text: str, aliases: Mapping[str, str], *, in_evaluation_folder:
         priority=(match, is_per_epoch, meaning.priority),
         scale=meaning.scale,
         has_unit=meaning.field.unit is not None,
-        keeps_name=not is_evaluation and meaning.role in KEEPS_ITS_NAME,
+        keeps_name=not is_evaluation and meaning.role in (*KEEPS_ITS_NAME, *words.SECONDARY),
         is_evaluation=is_evaluation,
     )
 
@@ -83,7 +83,7 @@ def _best_meaning(text: str, whole: FieldMeaning, aliases: Mapping[str, str]) ->
         meaning = _classify(last, aliases)
         if meaning.priority == ALIASED:
             return meaning, Match.ALIAS
-        if meaning.role in (*words.CANONICAL, "global_step", "steps_per_s"):
+        if meaning.role in (*words.CANONICAL, *words.PHASE_TIMES, "global_step", "steps_per_s"):
             return meaning, Match.LAST_PART
     if whole.role == "sum" and "loss" in whole.name:  # `losses/total`
         whole.role = "loss"

@@ -140,11 +140,12 @@ class WandbDecoder:
         text = f"W&B recorded exit code {code}"
         if code == 0:
             return Event(EventKind.FINISH, self.lines, text, details={"final": True})
-        cause = Cause.CANCELLED if code == _INTERRUPTED else None
-        details: dict[str, float | str | bool] = {"role": "exit", "message": text}
-        return Event(
-            EventKind.ERROR, self.lines, text, cause=cause, details=details | ({} if cause else {"status": code})
-        )
+        event = Event(EventKind.ERROR, self.lines, text, details={"role": "exit", "message": text})
+        if code == _INTERRUPTED:
+            event.cause, event.details["interrupted"] = Cause.CANCELLED, True
+        else:
+            event.details["status"] = code
+        return event
 
 
 def _seconds(timestamp: Any) -> float | None:

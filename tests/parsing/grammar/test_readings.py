@@ -9,6 +9,26 @@ import pytest
 from tests.parsing.reading import evaluations, figures, losses, samples
 
 SPELLINGS = [
+    ("Step 40/900 | Loss (avg over last 20): 2.75", dict(step=40, total=900, loss=2.75, last=None)),
+    ("Step 40 | Mean loss over the last 100 batches: 2.75", dict(step=40, loss=2.75, batch=None)),
+    ("step 40 loss 2.75 reward[last 50]=0.5", dict(reward=0.5)),
+    ("step 40, [('loss_ctc', 2.5), ('loss', 2.75)]", dict(loss=2.75, loss_ctc=2.5)),
+    ("Epoch 4: head: Default, loss=0.25, RMSE_E_per_atom= 12.5 meV", dict(loss=None, eval_loss=0.25)),
+    ("step 40 loss 2.75 data_time: 0.25", dict(data_time_s=0.25, data_time=0.25)),
+    ("step:40 loss:2.75 updt_s:0.5 data_s:8.25", dict(compute_time_s=0.5, data_time_s=8.25, data_s=8.25)),
+    ("step 40 loss 2.75 fwd 250ms bwd 500ms", dict(forward_time_s=0.25, backward_time_s=0.5, fwd=250)),
+    ("step 40 loss 2.75 | forward: 210.5 | data: 512", dict(forward_time_s=None, data_time_s=None, data=512)),
+    ("step 40 loss=2.75, gb_free=12", dict(memory_free_gib=12, gb_free=12, memory_gib=None)),
+    ("step 40 loss=2.75, free_mem=2048MiB", dict(memory_free_gib=2)),
+    (
+        "step:40 - actor/ppo_kl:0.001 - actor/kl_loss:0.25 - actor/entropy:1.5 - critic/rewards/max:1.0"
+        " - critic/rewards/mean:0.5 - response_length/mean:812.5 - timing_s/gen:30.5",
+        dict(kl=0.25, entropy=1.5, reward=0.5, response_length=812.5, generation_time_s=30.5, critic_rewards_mean=0.5),
+    ),
+    (
+        "{'loss': 0.25, 'rewards/format': 1.0, 'reward_std': 0.1, 'completions/mean_length': 90.5, 'epoch': 0.5}",
+        dict(reward=None, response_length=90.5, completions_mean_length=90.5),
+    ),
     ("step=40 loss=2.75 lr=3e-4", dict(step=40, loss=2.75, lr=3e-4)),
     ("Step: 40 | Loss: 2.75 | Learning Rate: 3.0E-04", dict(step=40, loss=2.75, lr=3e-4)),
     ("STEP 40/900 LOSS 2.75 GNORM 1.5", dict(step=40, total=900, loss=2.75, grad_norm=1.5)),
