@@ -106,6 +106,7 @@ class ErrorDetails(Details, frozen=True, kw_only=True):
     status: int | None = None  # a process's exit status
     signal: str | None = None  # its number, or its name without SIG
     requeue: bool = False
+    closes_job: bool = False  # it is the scheduler's closing report, of which a job prints one
     lost_peer: bool = False  # it says only that another process went first
     captured: bool = False  # from a tracker's copy of the console, so a text log may hold the same line
     interrupted: bool = False  # by Ctrl-C
@@ -135,6 +136,7 @@ class FinishDetails(Details, frozen=True, kw_only=True):
     final: bool = False  # the program is over, and not only its training loop
     captured: bool = False  # as for an error
     stopped_early: StopReason | None = None  # a plain finish may follow, as the program winds up
+    closes_job: bool = False
 
 
 class MatchDetails(Details, frozen=True, kw_only=True):

@@ -45,6 +45,11 @@ def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'es' if noun.endswith(('ch', 'sh', 's')) else 's'}"
 
 
+def sentences(*parts: str) -> str:
+    """Those that are not empty, each ended by a full stop."""
+    return " ".join(part if part[-1] in ".!?" else f"{part}." for part in parts if part)
+
+
 def excerpt(text: str, limit: int) -> str:
     """The start of a log's line. No word is cut in two, since half of a secret would get past the mask."""
     if len(text) <= limit:

@@ -99,7 +99,11 @@ class Sample(Struct, gc=False):
         if self.step is not None:
             return f"step {self.step:,}"
         if self.epoch is None:
-            return f"line {self.line:,}"
+            return (
+                f"{self.batch}/{self.batches} of the bar on line {self.line:,}"
+                if self.bar and self.batches
+                else f"line {self.line:,}"
+            )
         return f"epoch {round(self.epoch, 3):g}" + ("" if self.batch is None else f", batch {self.batch:,}")
 
 
@@ -189,9 +193,36 @@ class JobState(Struct, frozen=True, kw_only=True):
     successor: str | None = None  # a queued job that will carry this one on
     reason: str = ""  # why it is waiting, in Slurm's words, such as Priority or DependencyNeverSatisfied
 
+    @property
+    def is_running(self) -> bool:
+        return self.state in ("RUNNING", "COMPLETING")
+
+    @property
+    def has_many_nodes(self) -> bool:
+        return "[" in self.nodes or "," in self.nodes
+
+
+class Topic(StrEnum):
+    """What an incident is about, so that one can explain another."""
+
+    INSTABILITY = "instability"  # of the loss, the gradients or the reward
+    SLOWDOWN = "slowdown"
+    HANG = "hang"
+    SAVES = "saves"
+    DEATH = "death"
+
+
+class Traits(Struct, frozen=True, kw_only=True):
+    """What an incident's rule says of how it is to be told."""
+
+    deed: str = ""  # what runs with this trouble did, as in "14 of 60 runs diverged"
+    is_acceptable: bool = False  # `alerter accept` can make its level the new normal
+    is_death: bool = False  # the program is gone
+    is_good_news: bool = False
+
 
 class Finding(Struct, kw_only=True):
-    """A rule's word that something is wrong. The first opens an incident, and later ones replace its figures."""
+    """A rule's verdict that something is wrong. The first opens an incident, and later ones replace its figures."""
 
     severity: Severity
     summary: str  # what happened, against what is normal here: one sentence that fits a phone's first lines
@@ -205,12 +236,29 @@ class Finding(Struct, kw_only=True):
     onset_step: int | None = None  # where the trouble began
     metric: str | None = None  # the series to chart
     normal: tuple[float, float] | None = None  # that series' normal band
+    likely: str = ""  # a guess at the cause, which goes before the advice unless the log shows a better one
+    healthy_step: int | None = None  # of the last report known to be healthy, if not the one before the onset
+    file: str | None = None  # that `line` is in, if not the one being read
+    is_placed: bool = True  # if not, nothing shows at which step or in which launch it happened
+    cause: Cause | None = None  # of a death
+    problem: str = ""  # which of the rule's kinds of trouble this is; people hear again when it or the cause changes
+    explains: tuple[str, ...] = ()  # topics and causes, besides those that its rule always explains
+    time_lost_s: float | None = None
+    time_lost_fraction: float | None = None  # of wall time, while it lasts
+    traits: Traits | None = None  # if not its rule's
+
+
+class Doubt(Struct, frozen=True):
+    """A rule's verdict that the run is not well, though not bad enough for a finding. It delays a recovery."""
 
 
 class Recovery(Struct, frozen=True):
-    """A rule's word that the trouble is over."""
+    """A rule's verdict that the trouble is over."""
 
     note: str = ""
+    calm: int = 0  # times that this must be said, with no finding in between, before the incident resolves
+    is_back: bool = True  # it has healed, rather than become the new normal
+    is_certain: bool = False  # it tells of a fact and not of a noisy level, so a relapse need not be waited for
 
 
 class Plot(Struct, frozen=True, kw_only=True):
@@ -248,15 +296,6 @@ class Closure(StrEnum):
     ACCEPTED = "accepted"
     RULE_OFF = "rule_off"
     UNWATCHED = "unwatched"
-
-
-class Traits(Struct, frozen=True, kw_only=True):
-    """What an incident's rule says of how it is to be told."""
-
-    deed: str = ""  # what runs with this trouble did, as in "14 of 60 runs diverged"
-    is_acceptable: bool = False  # `alerter accept` can make its level the new normal
-    is_death: bool = False  # the program is gone
-    is_good_news: bool = False
 
 
 class Incident(Struct, frozen=True, kw_only=True):

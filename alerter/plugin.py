@@ -1,10 +1,42 @@
-"""All that a plugin may import. These names, and `alerter.testing`, keep working in every later release."""
+"""All that a plugin may import, and all that the built-in rules do.
 
-from alerter.model import Cause, Event, EventKind, Finding, Incident, JobState, Quote, Recovery, Sample, Severity
+These names, and `alerter.testing`, keep working in every later release.
+"""
+
+from alerter.detect.detector import Criteria, Detector
+from alerter.detect.excursion import Excursion, Hold, Point
+from alerter.detect.series import LOSS_PARTS, SLOWNESS, Series, SeriesKey
+from alerter.detect.wording import beyond_limit, excursion_finding, excursion_outlook, excursion_recovery, subject_of
+from alerter.figures import count, duration, excerpt, number
+from alerter.model import (
+    Cause,
+    Checkpoint,
+    Doubt,
+    Event,
+    EventKind,
+    Figure,
+    Finding,
+    Incident,
+    JobState,
+    Quote,
+    Record,
+    Recovery,
+    Sample,
+    Severity,
+    Topic,
+    Traits,
+)
 from alerter.parsing.format import Format, Signature
-from alerter.rules.protocol import Rule, RuleSettings, Verdict
-from alerter.rules.view import RunView
-from alerter.settings import Duration, Regex, Secret, Sensitivity, Settings
+from alerter.quantiles import median
+from alerter.rules.protocol import Relations, Rule, RuleSettings, Verdict
+from alerter.run.facts import Certainty, Death, Launch
+from alerter.run.metrics import is_loss, skipped_steps
+from alerter.run.rhythm import Activity
+from alerter.run.save import Save
+from alerter.run.scaler import OverflowBurst
+from alerter.run.state import Phase
+from alerter.run.view import RunView
+from alerter.settings import Duration, Regex, Secret, Sensitivity, Settings, Steps
 from alerter.sinks.protocol import (
     Bulletin,
     MessageRefusedError,
@@ -16,32 +48,68 @@ from alerter.sinks.protocol import (
 )
 
 __all__ = [
+    "LOSS_PARTS",
+    "SLOWNESS",
+    "Activity",
     "Bulletin",
     "Cause",
+    "Certainty",
+    "Checkpoint",
+    "Criteria",
+    "Death",
+    "Detector",
+    "Doubt",
     "Duration",
     "Event",
     "EventKind",
+    "Excursion",
+    "Figure",
     "Finding",
     "Format",
+    "Hold",
     "Incident",
     "JobState",
+    "Launch",
     "MessageRefusedError",
     "Notification",
+    "OverflowBurst",
+    "Phase",
+    "Point",
     "Quote",
     "Receipt",
+    "Record",
     "Recovery",
     "Regex",
+    "Relations",
     "Rule",
     "RuleSettings",
     "RunView",
     "Sample",
+    "Save",
     "Secret",
     "SendError",
     "Sensitivity",
+    "Series",
+    "SeriesKey",
     "Settings",
     "Severity",
     "Signature",
     "Sink",
     "SinkRefusedError",
+    "Steps",
+    "Topic",
+    "Traits",
     "Verdict",
+    "beyond_limit",
+    "count",
+    "duration",
+    "excerpt",
+    "excursion_finding",
+    "excursion_outlook",
+    "excursion_recovery",
+    "is_loss",
+    "median",
+    "number",
+    "skipped_steps",
+    "subject_of",
 ]

@@ -1,60 +1,60 @@
 """`alerter parse`"""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
 from alerter.cli.options import config_option, load_config
-from alerter.cli.reading import read_log
+from alerter.cli.replaying import each_run
 from alerter.cli.terminal import print_json
 from alerter.model import Record, Sample, json_safe
-from alerter.parsing.reader import Parser
+from alerter.monitor.monitor import Monitor
+from alerter.monitor.replay import Boundary, RunFiles, trace
 
 _SAMPLE_EXTRAS = ("total", "epoch", "batch", "batches", "elapsed", "rank")
 
 
 @click.command()
-@click.argument("file")
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @config_option
-@click.option("--json", "as_json", is_flag=True, help="One object for each report and each event.")
-def command(file: str, config_path: Path | None, as_json: bool) -> None:
-    """Show what is recognised in a log, and which rules are blind on it.
+@click.option("--json", "as_json", is_flag=True, help="One object for each report, each event and each new launch.")
+def command(files: tuple[str, ...], config_path: Path | None, as_json: bool) -> None:
+    """Show what is recognised in a run's files, where each launch begins and why, and which rules are blind.
 
-    FILE may be gzipped, or - for standard input.
+    A file may be gzipped, and - is standard input.
 
     \b
     Examples:
       alerter parse slurm-4242.out
-      alerter parse train.log.gz -c config.yaml
+      alerter parse train.out train.err -c config.yaml
       alerter parse train.log --json | jq .metrics.loss
     """
-    policy = load_config(config_path).watch_for(file).policy
-    parser = Parser(policy.dialect)
-    if as_json:
-        for records in _parse(file, parser):
-            for record in records:
-                print_json(_to_json(record))
-        return
+    for _ in each_run(files, load_config(config_path), _print_records if as_json else _print_survey):
+        pass
 
+
+def _print_records(monitor: Monitor, files: RunFiles) -> None:
+    trace(monitor, files, _printer(names_file=len(files) > 1))
+
+
+def _print_survey(monitor: Monitor, files: RunFiles) -> None:
     from alerter.cli.survey import Survey
-    from alerter.monitor.monitor import Arrival, Monitor
 
-    survey, monitor = Survey(), Monitor(file, file, policy)
-    for records in _parse(file, parser):
-        survey.add(records)
-        monitor.take(file, records, 0.0, arrival=Arrival.HISTORY)
-    survey.show(file, parser, monitor.blind())
+    survey = Survey()
+    trace(monitor, files, survey.add)
+    survey.show(monitor.files.decoders, monitor.blind())
 
 
-def _parse(file: str, parser: Parser) -> Iterator[list[Record]]:
-    yield from map(parser.feed, read_log(file))
-    yield parser.finish()
+def _printer(*, names_file: bool) -> Callable[[str, Record | Boundary], None]:
+    return lambda file, record: print_json(_to_json(record) | ({"file": file} if names_file else {}))
 
 
-def _to_json(record: Record) -> dict[str, Any]:
+def _to_json(record: Record | Boundary) -> dict[str, Any]:
     """The contract's keys always; the others where the line has them."""
+    if isinstance(record, Boundary):
+        return {"kind": "boundary", "line": record.line, "step": None, "time": None, "reason": record.reason}
     place = {"line": record.line, "step": record.step, "time": record.time}
     if isinstance(record, Sample):
         metrics = {name: json_safe(value) for name, value in record.metrics.items()}

@@ -2,17 +2,20 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import click
 
 from alerter.cli.options import UnreadableError
 from alerter.cli.reading import read_log
 from alerter.model import Incident
-from alerter.monitor.history import POINTS
-from alerter.monitor.monitor import Arrival, Monitor
+from alerter.monitor.monitor import Monitor
+from alerter.monitor.replay import RunFiles
+from alerter.monitor.replay import replay as replay_run
+from alerter.run.history import POINTS
+from alerter.run.naming import run_key
 from alerter.sinks.text import printable
 from alerter.tailing.names import spell
 
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
     from alerter.config.config import Config
 
 STDIN = "-"
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,12 @@ class Replay:
 
 
 def replay(paths: Sequence[str], config: "Config", *, points: int = POINTS) -> Iterator[Replay]:
+    return each_run(paths, config, _replay_run, points=points)
+
+
+def each_run(
+    paths: Sequence[str], config: "Config", work: Callable[[Monitor, RunFiles], T], *, points: int = POINTS
+) -> Iterator[T]:
     """One run at a time, in the order of their first files. A file that cannot be read stops only its own run."""
     runs: dict[str, dict[str, str]] = {}
     for path in paths:
@@ -41,7 +51,7 @@ def replay(paths: Sequence[str], config: "Config", *, points: int = POINTS) -> I
         watch = config.watch_for(first)
         monitor = Monitor(*watch.run_of(first), watch.policy, points=points)
         try:
-            yield _replay_run(monitor, _in_reading_order(list(files.values())))
+            yield work(monitor, {spell(path): read_log(path) for path in _in_reading_order(list(files.values()))})
         except UnreadableError as error:
             error.show()
             is_complete = False
@@ -49,21 +59,14 @@ def replay(paths: Sequence[str], config: "Config", *, points: int = POINTS) -> I
         raise click.exceptions.Exit(UnreadableError.exit_code)
 
 
-def _replay_run(monitor: Monitor, paths: list[str]) -> Replay:
-    files = [spell(path) for path in paths]
-    incidents: dict[str, Incident] = {}
-    for path, file in zip(paths, files, strict=True):
-        for data in read_log(path):
-            changes = monitor.feed(file, data, 0.0, arrival=Arrival.HISTORY)
-            incidents |= {change.incident.id: change.incident for change in changes}
-    incidents |= {change.incident.id: change.incident for change in monitor.finish()}
-    incidents |= {incident.id: incident for incident in monitor.open_incidents()}
+def _replay_run(monitor: Monitor, contents: RunFiles) -> Replay:
+    files, incidents = list(contents), replay_run(monitor, contents)
     for fault in monitor.take_faults():
         click.echo(printable(f"{files[0]}: {fault.component} raised, and was left out: {fault.error}"), err=True)
     if not monitor.history.series and not monitor.view.launch.reports:
         note = f"{files[0]}: no training progress was recognised; `alerter parse` shows what was"
         click.echo(printable(note), err=True)
-    return Replay(files, monitor, list(incidents.values()))
+    return Replay(files, monitor, incidents)
 
 
 def _resolved(path: str) -> str:
@@ -74,7 +77,8 @@ def _in_reading_order(paths: list[str]) -> list[str]:
     """As given, unless that is the shell's order, which puts job 10 before job 9."""
     if paths == sorted(paths):
         paths = sorted(paths, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path))
-    return sorted(paths, key=_is_error_stream)
+    stems = list(dict.fromkeys(map(run_key, paths)))
+    return sorted(paths, key=lambda path: (stems.index(run_key(path)), _is_error_stream(path)))
 
 
 def _is_error_stream(path: str) -> bool:

@@ -1,6 +1,6 @@
 """The tables that `alerter parse` prints. They are gathered in bounded memory, however long the log."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from rich.table import Table
@@ -8,12 +8,14 @@ from rich.table import Table
 from alerter import figures
 from alerter.cli.terminal import console
 from alerter.model import Event, EventKind, Record, Sample
+from alerter.monitor.replay import Boundary
+from alerter.parsing.decoder import Decoder
 from alerter.parsing.grammar.vocabulary import CANONICAL
-from alerter.parsing.reader import Parser
 from alerter.sinks.text import clip, mask, printable
 
 _MAX_METRICS = 500  # names; text that is no log can have any number
 _SHOWN_METRICS = 30
+_SHOWN_BOUNDARIES = 20
 _CURVE_POINTS = 240
 _EXAMPLE_LENGTH = 90
 
@@ -65,18 +67,22 @@ class _Sightings:
 class Survey:
     def __init__(self) -> None:
         self._reports = 0
+        self._launches = 1
+        self._boundaries: list[tuple[str, Boundary]] = []  # the first few, and the last
         self._steps: tuple[int, int] | None = None
         self._is_timed = False
         self._curves: dict[str, _Curve] = {}
         self._events: dict[EventKind, _Sightings] = {}
 
-    def add(self, records: Iterable[Record]) -> None:
-        for record in records:
-            if isinstance(record, Sample):
-                self._add_sample(record)
-            else:
-                seen = self._events.setdefault(record.kind, _Sightings(record))
-                seen.last_line, seen.count = record.line, seen.count + 1
+    def add(self, file: str, record: Record | Boundary) -> None:
+        if isinstance(record, Boundary):
+            self._launches += 1
+            self._boundaries = [*self._boundaries[: _SHOWN_BOUNDARIES - 1], (file, record)]
+        elif isinstance(record, Sample):
+            self._add_sample(record)
+        else:
+            seen = self._events.setdefault(record.kind, _Sightings(record))
+            seen.last_line, seen.count = record.line, seen.count + 1
 
     def _add_sample(self, sample: Sample) -> None:
         self._reports += 1
@@ -89,28 +95,41 @@ class Survey:
             if curve := self._curves.get(name):
                 curve.add(value)
 
-    def show(self, file: str, parser: Parser, blind: Mapping[str, str]) -> None:
+    def show(self, decoders: Mapping[str, Decoder], blind: Mapping[str, str]) -> None:
         out = console()
-        out.print(printable(f"{file}: {self._headline(parser)}"))
+        out.print(printable(f"{', '.join(decoders)}: {self._headline(list(decoders.values()))}"))
         parts: list[Table | str] = [] if self._reports else [_NO_PROGRESS]
         if self._curves:
             parts.append(self._metric_table())
         if self._events:
             parts.append(self._event_table())
+        if self._boundaries:
+            parts.append(self._launch_table(names_file=len(decoders) > 1))
         parts.append(_blind_table(blind) if blind else "No rule is blind on this log.")
         for part in parts:
             out.print()
             out.print(part)
 
-    def _headline(self, parser: Parser) -> str:
-        facts = [figures.count(parser.lines, "line"), figures.count(self._reports, "report")]
+    def _headline(self, decoders: list[Decoder]) -> str:
+        lines, cut = sum(each.lines for each in decoders), sum(each.cut_lines for each in decoders)
+        unit = "record" if all(each.is_buffered for each in decoders) else "line"
+        facts = [figures.count(lines, unit), figures.count(self._reports, "report")]
         if self._steps:
             facts.append(f"steps {self._steps[0]:,} to {self._steps[1]:,}")
         if self._reports:
             facts.append("with times" if self._is_timed else "without times")
-        if parser.cut_lines:
-            facts.append(f"{figures.count(parser.cut_lines, 'line')} cut at 1 MiB")
+        if self._launches > 1:
+            facts.append(figures.count(self._launches, "launch"))
+        if cut:
+            facts.append(f"{figures.count(cut, unit)} {'cut at 1 MiB' if unit == 'line' else 'damaged'}")
         return ", ".join(facts)
+
+    def _launch_table(self, *, names_file: bool) -> Table:
+        table = _table("New launch at", "Shown by")
+        for file, boundary in self._boundaries:
+            place = printable(f"{file}:{boundary.line}") if names_file else f"line {boundary.line:,}"
+            table.add_row(place, boundary.reason.replace("_", " "))
+        return table
 
     def _metric_table(self) -> Table:
         names = [name for name in CANONICAL if name in self._curves]

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-import msgspec
 from msgspec.structs import replace
 
 from alerter.config.convert import Converter
 from alerter.config.document import ConfigError, Node, normalise, unknown_name
 from alerter.config.plugins import Plugins
 from alerter.model import Sample
-from alerter.monitor.policy import RuleSpec
+from alerter.monitor.policy import RuleSpec, needs_settings
 from alerter.notify.routing import HEALTH_RULE
 from alerter.parsing.reader import Dialect, Parser
 from alerter.rules.protocol import Rule
@@ -46,10 +45,6 @@ def with_parsed_metric(spec: RuleSpec, dialect: Callable[[], Dialect]) -> RuleSp
         if name := next((name for each in samples for name, value in each.metrics.items() if value == _PROBE), None):
             return replace(spec, settings=replace(spec.settings, metric=name))
     return spec
-
-
-def needs_settings(rule: type[Rule]) -> bool:
-    return any(field.required for field in msgspec.structs.fields(rule.Settings))
 
 
 def _overlay(layers: Sequence[Node], plugins: Plugins) -> dict[str, Node]:

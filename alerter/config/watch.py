@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from alerter.config.document import Node
-from alerter.monitor.naming import run_key, run_name
 from alerter.monitor.policy import Policy
+from alerter.run.naming import run_key, run_name
 from alerter.settings import Regex, Sensitivity, Settings
 from alerter.slurm.scope import Scope
 from alerter.tailing.globs import Selection, WatchPattern

@@ -17,7 +17,7 @@ from alerter.daemon.rows import FileRecord
 from alerter.daemon.run import WatchedRun
 from alerter.daemon.runs import KEEP_S, RunRegistry
 from alerter.model import Severity
-from alerter.monitor.naming import run_name
+from alerter.run.naming import run_name
 from alerter.slurm import commands
 from alerter.slurm.job import TrackedJob
 from alerter.slurm.scope import Scope

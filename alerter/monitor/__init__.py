@@ -1,1 +1,1 @@
-"""A run's life cycle, and findings -> incidents. No I/O and no clock: bytes, the scheduler and the time are inputs."""
+"""Wires the core together. No I/O and no clock: bytes, the scheduler's reports and the time are inputs."""

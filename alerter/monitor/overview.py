@@ -5,8 +5,9 @@ import math
 from msgspec import Struct
 
 from alerter.model import JobState
-from alerter.monitor.history import History
-from alerter.rules.view import Phase, RunView
+from alerter.run.history import History
+from alerter.run.state import Phase
+from alerter.run.view import RunView
 
 SPARK_POINTS = 24
 START_UP_S = 900.0  # a log that still grows so long after its banner is more likely unread than starting

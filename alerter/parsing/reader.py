@@ -18,6 +18,7 @@ from alerter.parsing.dialect import EVENT, REPORT, USER, Dialect
 from alerter.parsing.grammar.layouts import ZEROS, Layout
 from alerter.parsing.grammar.shapes import read_count
 from alerter.parsing.lines import LineBuffer, clean, decode
+from alerter.parsing.openings import Openings
 from alerter.parsing.prefixes import find_prefix
 from alerter.parsing.tables import Table
 from alerter.parsing.timestamps import StampReader
@@ -44,6 +45,7 @@ class ParserState(Struct, tag=True):
     last_text: str = ""
     opening: str | None = None  # the wording of the first line that the path ever held; "" if that was a report
     has_begun: bool = False
+    openings: Openings = field(default_factory=Openings)
 
     def expects(self, line: int) -> bool:
         """True under a table's header or a step's heading, where lines matter that the prefilter does not pick."""
@@ -108,10 +110,17 @@ class Parser:
         read = self._read_each_line if self._is_dense and b"\r" not in block else self._read_candidates
         line = read(block, state.lines + 1, records)
         self._is_dense = len(records) > _DENSE * (line - state.lines - 1)
+        if banners := state.openings.read(block, state.lines + 1, self._is_record):
+            records = sorted([*banners, *records], key=lambda record: record.line)
         if state.peeked:
             records = self._without_peeked(records)
         state.lines, state.last_text = line - 1, _last_text(block) or state.last_text
         return records
+
+    def _is_record(self, raw: bytes) -> bool:
+        text = decode(raw := raw[:_MAX_REPORT_BYTES])
+        is_error = any(event.kind is EventKind.ERROR for event in self._dialect.events.read(text, 0))
+        return is_error or bool(self._dialect.layouts.of(raw, text).readings)
 
     def _read_opening(self, block: bytes) -> list[Record]:
         """A replaced file that starts with the same words as before is a relaunch. A rotated one starts midway."""

@@ -1,16 +1,30 @@
 """The job died. The monitor gathers the errors and decides that it did; this rule says what that means."""
 
 import signal
-from collections.abc import Container
 from contextlib import suppress
 
-from msgspec import Struct
-
-from alerter.figures import count, duration, excerpt
-from alerter.model import Cause, Event, Figure, Finding, JobState, Recovery, Sample, Severity, Traits
-from alerter.rules.latch import STRICTNESS
-from alerter.rules.protocol import Rule, Verdict
-from alerter.rules.view import Death, RunView
+from alerter.plugin import (
+    Cause,
+    Death,
+    Event,
+    EventKind,
+    Figure,
+    Finding,
+    JobState,
+    Quote,
+    Record,
+    Recovery,
+    Relations,
+    Rule,
+    RunView,
+    Severity,
+    Topic,
+    Traits,
+    Verdict,
+    count,
+    duration,
+    excerpt,
+)
 
 LITTLE_WORK_S = 900.0  # unsaved work that a chain of jobs loses by design
 LITTLE_WORK_SHARE = 0.05  # or this much of the job's time, if that is more
@@ -55,42 +69,30 @@ _SIGNAL_ADVICE = {
 class Crash(Rule):
     name = "crash"
     traits = Traits(deed="crashed", is_death=True)
-
-    class State(Struct):
-        told: bool = False
-
-    state: State
-
-    def is_idle(self, metrics: Container[str]) -> bool:
-        return not self.state.told
-
-    def on_sample(self, sample: Sample, run: RunView) -> Verdict:
-        if self.state.told and run.death is None:
-            self.state.told = False
-            return Recovery("Training carried on, so the error was not fatal.")
-        return None
+    relations = Relations(topic=Topic.DEATH, explains=(Topic.HANG, Topic.SAVES), finality=2)
 
     def on_event(self, event: Event, run: RunView) -> Verdict:
-        return self._judge(run)
+        return self.on_change(run) if event.kind is EventKind.ERROR else None
 
-    def on_job(self, job: JobState, run: RunView) -> Verdict:
-        return self._judge(run)
+    def while_open(self, record: Record | None, run: RunView) -> Verdict:
+        return None if run.death else Recovery("Training carried on, so the error was not fatal.", is_certain=True)
 
-    def deadline(self, run: RunView) -> float | None:
-        return run.now if run.death and run.death.confirmed and not self.state.told else None
+    def outlook(self, run: RunView) -> str | None:
+        death = run.death
+        return (
+            f"the error on line {death.line:,} has not been shown to be fatal"
+            if death and not death.confirmed
+            else None
+        )
 
-    def on_deadline(self, run: RunView) -> Verdict:
-        return self._judge(run)
-
-    def on_accept(self, run: RunView) -> None:
-        """A death stays told."""
-
-    def _judge(self, run: RunView) -> Finding | None:
+    def on_change(self, run: RunView) -> Verdict:
         death = run.death
         if death is None or not death.confirmed:
             return None
-        self.state.told = True
-        is_carried_on = death.requeued or death.succeeded or bool(run.job and run.job.successor)
+        if not death.is_placed:
+            return _unplaced(death, run)
+        unsaved, step_time = run.unsaved(), run.step_time
+        is_carried_on = death.requeued or death.has_successor or bool(run.job and run.job.successor)
         return Finding(
             severity=self._severity(death, run, is_carried_on),
             summary=_summary(death, run),
@@ -98,8 +100,11 @@ class Crash(Rule):
             cost=_cost(death, run),
             advice=_advice(death, run, is_carried_on),
             rollback=death.cause is not Cause.CANCELLED and run.last_save() is not None,
-            quotes=sorted({quote for quote in (death.first, death.reason) if quote}, key=lambda quote: quote.line),
+            quotes=_quotes(death),
             line=death.line,
+            file=death.file,
+            cause=death.cause,
+            time_lost_s=round(unsaved * step_time) if unsaved and step_time else None,
         )
 
     def _severity(self, death: Death, run: RunView, is_carried_on: bool) -> Severity:
@@ -115,7 +120,25 @@ class Crash(Rule):
     def _loses_little(self, run: RunView) -> bool:
         """Where the log shows no saves, `restart_loop` will say if the next job begins again from nothing."""
         little_s = max(LITTLE_WORK_S, LITTLE_WORK_SHARE * run.job.elapsed_s if run.job else 0.0)
-        return (run.unsaved() or 0) * (run.step_time or 0.0) <= little_s * STRICTNESS[self.settings.sensitivity]
+        return (run.unsaved() or 0) * (run.step_time or 0.0) <= little_s * self.strictness
+
+
+def _unplaced(death: Death, run: RunView) -> Finding:
+    error = f": {_shortened(death.message)}" if death.message else ""
+    return Finding(
+        severity=Severity.WARNING,
+        summary=f"{_WORDS[death.cause][0]} in one of its {run.launch.number + 1} launches{error}",
+        advice="The error is in a file with no times, so it cannot be placed: it may be an earlier launch's",
+        quotes=_quotes(death),
+        line=death.line,
+        file=death.file,
+        is_placed=False,
+        cause=death.cause,
+    )
+
+
+def _quotes(death: Death) -> list[Quote]:
+    return list(dict.fromkeys(quote for quote in (death.first, death.reason) if quote))
 
 
 def _summary(death: Death, run: RunView) -> str:
@@ -145,7 +168,7 @@ def _shortened(message: str) -> str:
 def _when(death: Death, run: RunView) -> str:
     if death.after_training:
         return " after its last step"
-    if not run.launch.reports and run.launch.announced and run.is_training:
+    if not run.reports and (run.launch.announced or run.previous) and run.is_training:
         return " before its first step"
     return run.at_step()
 
@@ -184,14 +207,12 @@ def _advice(death: Death, run: RunView, is_carried_on: bool) -> str:
 def _evidence(death: Death, run: RunView) -> dict[str, Figure]:
     unsaved = run.unsaved()
     figures: dict[str, Figure] = {
-        "cause": death.cause.value,
         "rank": death.rank,
         "host": death.host,
         "ranks": len(death.ranks) or None,
         "signal": _signal_name(death, run.job) if death.cause is Cause.SIGNAL else None,
         "exit_code": run.job.exit_code if run.job else None,
         "unsaved_steps": unsaved,
-        "time_lost_s": round(unsaved * run.step_time) if unsaved and run.step_time else None,
     }
     return {name: figure for name, figure in figures.items() if figure is not None}
 

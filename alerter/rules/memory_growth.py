@@ -4,105 +4,106 @@ An allocator's cache grows in a few jumps and levels off. A leak does neither, s
 """
 
 import math
+from collections.abc import Container, Iterable
 from typing import Annotated
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct
 
-from alerter.figures import number
-from alerter.model import Finding, Recovery, Sample, Severity, Traits
-from alerter.rules.latch import STRICTNESS, Latch
-from alerter.rules.progress import point
-from alerter.rules.protocol import Rule, RuleSettings, Verdict
-from alerter.rules.view import RunView
-from alerter.stats.trend import FLATTENING, Climb, Point, Trend
+from alerter.plugin import (
+    Cause,
+    Criteria,
+    Finding,
+    Hold,
+    Record,
+    Recovery,
+    Relations,
+    Rule,
+    RuleSettings,
+    RunView,
+    Series,
+    SeriesKey,
+    Severity,
+    Traits,
+    Verdict,
+    excursion_outlook,
+    number,
+)
 
-NOTICED = 0.02  # growth, as a share of where the climb began, below which nothing is said
-FORECAST = 0.03  # growth that is enough to forecast from
+GROWTH = Criteria(size=0.04, brevity=0, margin=1.1, youth=0)  # enough to forecast from
 UNBOUNDED = 0.1  # growth that is a warning though the capacity is unknown
 LEAST_GIB = 0.25  # less than this is bookkeeping
-HORIZON = 30  # times the length of the climb: a line is not trusted further than that
-SAWTOOTH = 0.05  # of a level from which memory was freed before: a climb must pass it by this much
-CALM = 40  # points without growth that end the incident
 
 
 class MemoryGrowth(Rule):
     name = "memory_growth"
     traits = Traits(deed="grew in memory")
+    relations = Relations(explains=(Cause.CUDA_OOM,), lead_in="memory began to climb")
 
     class Settings(RuleSettings, frozen=True, kw_only=True):
         capacity_gib: Annotated[float, Meta(gt=0)] | None = None  # for a log that does not show it
 
     class State(Struct):
-        trend: Trend = field(default_factory=Trend)
-        reshapes: int = 0
-        climb: Climb | None = None  # that of the open incident
-        freed_from: float = 0.0  # the top of a climb that was given back
-        latch: Latch = field(default_factory=Latch)
+        highest: float = 0.0  # that a climb has reached; one that was given back must pass it to be news
+        began_at: int = 0  # the progress at which that climb began
 
     settings: Settings
     state: State
 
-    def metrics(self) -> tuple[str, ...]:
-        return ("memory_gib",)
+    def series_in(self, metrics: Container[str], run: RunView) -> Iterable[SeriesKey]:
+        return (SeriesKey("memory_gib"),)
 
-    def on_sample(self, sample: Sample, run: RunView) -> Verdict:
-        state, used = self.state, sample.metrics["memory_gib"]
-        if not 0.0 < used < math.inf or not state.trend.add(run.progress, used):
+    def on_excursion(self, series: Series, run: RunView) -> Verdict:
+        climb, start, state = series.drifts.excursion, series.drifts.level, self.state
+        if climb is None or not series.is_new_block or start <= 0 or not climb.is_steady():
             return None
-        if state.reshapes != run.reshapes:
-            state.trend, state.reshapes, state.climb = Trend(), run.reshapes, None
+        used, first = climb.latest, climb.first
+        growth = (used.value / start - 1) / self.strictness
+        was_reached = first.sample.progress != state.began_at and used.value < state.highest * (1 + GROWTH.size)
+        if (
+            was_reached
+            or used.value - start < LEAST_GIB
+            or series.drifts.unusual(GROWTH.scaled(self.strictness)) is None
+        ):
             return None
-        if state.climb and state.trend.level < (state.climb.start.value + state.climb.end.value) / 2:
-            state.freed_from, state.climb = state.climb.end.value, None
-        climb = state.trend.climb
-        if climb and (finding := self._judge(climb, used, run)):
-            return state.latch.trip(finding)
-        if state.climb and state.trend.level > state.climb.end.value:
-            state.climb = Climb(state.climb.start, Point(run.progress, state.trend.level))
-            state.latch.waver()
-        elif state.latch.open and state.latch.settle(CALM):
-            state.climb = None
-            return Recovery(f"Memory has stopped reaching new heights, and is at {number(used)} GiB.")
-        return None
-
-    def on_accept(self, run: RunView) -> None:
-        self.state.latch.accept()
-
-    def _judge(self, climb: Climb, used: float, run: RunView) -> Finding | None:
-        earlier = self.state.climb
-        if earlier and earlier.start.step < climb.start.step and climb.slope > FLATTENING * earlier.slope:
-            climb = Climb(earlier.start, climb.end)
-        gained = climb.end.value - climb.start.value
-        growth = gained / climb.start.value / STRICTNESS[self.settings.sensitivity]
-        if gained < LEAST_GIB or growth < NOTICED or climb.end.value < self.state.freed_from * (1 + SAWTOOTH):
-            return None
-        self.state.climb, reached = climb, max(used, climb.end.value)
+        climb.hold, self.state = Hold.UNTIL_LEVEL, self.State(climb.top, first.sample.progress)
+        slope = (used.value - first.value) / max(1, used.sample.progress - first.sample.progress)
         finding = Finding(
             severity=Severity.WARNING if growth >= UNBOUNDED else Severity.INFO,
-            summary=f"Memory has climbed steadily from {number(climb.start.value)} to {number(reached)} GiB "
-            f"since {point(climb.start.step, run)}",
-            evidence={"normal": climb.start.value, "value": reached, "gib_per_step": climb.slope},
+            summary=f"Memory has climbed steadily from {number(start)} GiB, starting at {climb.onset.where}, "
+            f"to {number(used.value)} GiB at {used.where}",
+            evidence={"metric": "memory_gib", "normal": start, "gib_per_step": slope, **used.evidence("value")},
             advice="Likely a leak, such as tensors kept with their graph in a list or a running total. "
-            "Make sure of a checkpoint before memory runs out.",
-            magnitude=gained,
-            onset_step=climb.start.step,
+            "Make sure of a checkpoint before memory runs out",
+            magnitude=used.value - start,
+            quotes=[first.sample.quote, used.sample.quote],
+            onset_step=climb.onset.progress,
             metric="memory_gib",
         )
         capacity = self.settings.capacity_gib or run.latest.get("memory_capacity_gib", 0.0)
-        if used < capacity < math.inf:
-            steps_left = round((capacity - used) / climb.slope)
-            in_sight = growth >= UNBOUNDED or steps_left <= HORIZON * (climb.end.step - climb.start.step)
-            _forecast(finding, capacity, steps_left, run)
-            fatal = run.total is None or run.progress + steps_left < run.total
-            finding.severity = Severity.WARNING if fatal and in_sight and growth >= FORECAST else Severity.INFO
+        if used.value < capacity < math.inf and slope > 0:
+            _forecast(finding, capacity, round((capacity - used.value) / slope), run)
         return finding
+
+    def while_open(self, record: Record | None, run: RunView) -> Verdict:
+        series = run.series("memory_gib")
+        if series is None or not series.has_value_from(record) or series.is_held:
+            return None
+        return Recovery(f"Memory has stopped reaching new heights, and is at {number(series.profile.last or 0.0)} GiB.")
+
+    def blind(self, run: RunView) -> str | None:
+        return run.why_unjudged("memory_gib")
+
+    def outlook(self, run: RunView) -> str | None:
+        series = run.series("memory_gib")
+        return excursion_outlook(series, series.drifts, GROWTH.scaled(self.strictness)) if series else None
 
 
 def _forecast(finding: Finding, capacity: float, steps_left: int, run: RunView) -> None:
     full_at = run.progress + steps_left
-    finding.summary += f", and at this rate fills all {number(capacity)} GiB near {point(full_at, run)}"
+    when = f"in about {run.span(steps_left)}" if run.step is None else f"near step {full_at:,}"
+    finding.summary += f", and at this rate fills all {number(capacity)} GiB {when}"
     finding.evidence |= {"capacity_gib": capacity, "full_at_step": full_at}
     if run.total is not None and full_at >= run.total:
-        finding.cost = f"The run should end first, at step {run.total:,}."
+        finding.severity, finding.cost = Severity.INFO, f"The run should end first, at step {run.total:,}"
     else:
-        finding.cost = f"The job will likely die in about {run.work(steps_left)}."
+        finding.severity, finding.cost = Severity.WARNING, f"The job will likely die in about {run.work(steps_left)}"

@@ -6,62 +6,66 @@ Where a log prints no total, the loss is the sum of its parts.
 """
 
 import math
-from dataclasses import dataclass
-from functools import lru_cache
 
 from msgspec import Struct, field
 
-from alerter.figures import number
-from alerter.model import Finding, Quote, Recovery, Sample, Severity, Traits
-from alerter.rules.latch import STRICTNESS, Latch
-from alerter.rules.loss_scaler import skips
-from alerter.rules.progress import point, span
-from alerter.rules.protocol import Rule, RuleSettings, Verdict
-from alerter.rules.view import RunView
+from alerter.plugin import (
+    Cause,
+    Finding,
+    Point,
+    Record,
+    Recovery,
+    Relations,
+    Rule,
+    RuleSettings,
+    RunView,
+    Sample,
+    Severity,
+    Topic,
+    Traits,
+    Verdict,
+    count,
+    is_loss,
+    number,
+    skipped_steps,
+    subject_of,
+)
 
 LOSS_REPORTS = 3  # in a row, where one is not proof
-DEAD_NORM_REPORTS = 5  # NaN norms in a row, with no live loss among them
-HIDDEN_NAN_REPORTS = 2  # the same, where a loss that had gradients is now exactly 0, as a Trainer prints NaN
+DEAD_NORM_REPORTS = 5  # NaN norms in a row with no live loss among them; two, if the loss is now exactly 0
 LIVE_NORM_REPORTS = 30  # with a live loss: fp16 runs print a NaN norm for each skipped step, or any average holding one
-NEAR_STEPS = 20  # reports further apart than this may each hold one skipped step, and be healthy
 OPENING_STEPS = 40  # a loss scale that starts at 2^32 may take this long to find its level
 BAR_OPENING_STEPS = 130  # a bar shows NaN until its first update, which may accumulate this many batches
-MOST_PARTS = 50  # garbage can print no end of names
 CALM = 20  # finite reports that end the incident
 
 
-@lru_cache(maxsize=256)
-def _is_part(name: str) -> bool:
-    return "loss" in name and "scale" not in name and not name.startswith(("eval", "val_", "test", "best"))
-
-
-@dataclass(slots=True)  # written at every report, which is slow in a Struct
-class Streak:
+class Streak(Struct):
     """Non-finite values of one metric in a row."""
 
     length: int = 0
-    onset: int = 0
-    first: Quote | None = None
+    first: Sample | None = None
+    healthy: int | None = None  # the progress of the last report before them in which all was finite
     finite: float | None = None  # the last value that was
-
-    def extend(self, sample: Sample, run: RunView) -> None:
-        if not self.length:
-            self.onset, self.first = run.progress, Quote(sample.line, sample.text)
-        self.length += 1
 
 
 class NonFinite(Rule):
     name = "non_finite"
     traits = Traits(deed="went NaN or infinite")
+    relations = Relations(
+        topic=Topic.INSTABILITY,
+        explains=(Topic.INSTABILITY, Cause.EXCEPTION),  # many programs raise on NaN
+        finality=1,
+        lead_in="NaN appeared",
+    )
 
     class State(Struct):
         loss: Streak = field(default_factory=Streak)
         norm: Streak = field(default_factory=Streak)
+        healthy: int | None = None
         joined_at: int | None = None  # the launch's count of reports, at the first that this state saw
         dead_norms: int = 0  # non-finite norms since the loss last moved
-        shrugged: bool = False  # the loss has been non-finite and come back
+        has_recovered: bool = False  # the loss has been non-finite and come back
         parts: set[str] = set()  # of a loss that is printed without its total: those that have been finite
-        latch: Latch = field(default_factory=Latch)
 
     settings: RuleSettings
     state: State
@@ -69,7 +73,7 @@ class NonFinite(Rule):
     def on_sample(self, sample: Sample, run: RunView) -> Verdict:
         state, loss, norm = self.state, sample.metrics.get("loss"), sample.metrics.get("grad_norm")
         if state.joined_at is None:
-            state.joined_at = run.launch.reports
+            state.joined_at = run.reports
         if loss is None:
             loss = self._unprinted_loss(sample, run)
         if loss is not None:
@@ -78,99 +82,111 @@ class NonFinite(Rule):
             if state.dead_norms and loss and loss != state.loss.finite:
                 state.dead_norms = 0
             if state.loss.length:
-                state.loss.length, state.shrugged = 0, state.loss.finite is not None
+                state.loss.length, state.has_recovered = 0, state.loss.finite is not None
             state.loss.finite = loss
         if norm is not None:
             if not math.isfinite(norm):
                 return self._judge_norm(norm, sample, run)
             state.norm.length, state.norm.finite, state.dead_norms = 0, norm, 0
-        if state.latch.open and not state.loss.length and not state.norm.length and state.latch.settle(CALM):
-            return Recovery("The numbers are finite again.")
+        if loss is not None and not state.norm.length:
+            state.healthy = sample.progress
         return None
 
+    def while_open(self, record: Record | None, run: RunView) -> Verdict:
+        is_measured = isinstance(record, Sample) and (
+            "grad_norm" in record.metrics or any(map(is_loss, record.metrics))
+        )
+        if not is_measured or self.state.loss.length or self.state.norm.length:
+            return None
+        return Recovery("The numbers are finite again.", calm=CALM)
+
     def on_accept(self, run: RunView) -> None:
-        self.state.latch.accept()
+        """The numbers must be finite again before more NaN is news."""
 
     def blind(self, run: RunView) -> str | None:
-        seen = self.state.parts or "loss" in run.latest or "grad_norm" in run.latest
-        return None if seen else "the log prints no loss or grad_norm"
+        return (
+            None
+            if self.state.parts or run.has("loss") or run.has("grad_norm")
+            else "the log prints no loss or grad_norm"
+        )
+
+    def outlook(self, run: RunView) -> str | None:
+        longest = max(self.state.loss.length, self.state.norm.length)
+        return f"the latest {count(longest, 'report')} were not finite" if longest else "the latest figures are finite"
 
     def _unprinted_loss(self, sample: Sample, run: RunView) -> float | None:
         """Megatron leaves a NaN loss off the line, and counts it instead."""
         if sample.metrics.get("number_of_nan_iterations"):
             return math.nan
-        return None if "loss" in run.latest else self._sum_of_parts(sample)
-
-    def _sum_of_parts(self, sample: Sample) -> float | None:
-        """A part that has never been finite, beside others that are, is a term that this run does not use."""
-        parts = {name: value for name, value in sample.metrics.items() if _is_part(name)}
-        known = self.state.parts
-        if len(known) < MOST_PARTS:
+        if run.has("loss"):
+            return None
+        # A part that has never been finite, beside others that are, is a term that this run does not use.
+        parts, known = {name: value for name, value in sample.metrics.items() if is_loss(name)}, self.state.parts
+        if len(known) < 50:  # garbage can print no end of names
             known.update(name for name, value in parts.items() if math.isfinite(value))
         values = [value for name, value in parts.items() if name in known or not known]
         return sum(values) if values else None
 
-    def _saw_launch_begin(self, run: RunView) -> bool:
-        """The rule may have been turned on since, and a log may begin in the middle of a launch."""
-        launch = run.launch
-        is_whole = launch.announced or (launch.first_step or 0) <= max(1, launch.stride)
-        return is_whole and (self.state.joined_at or 0) <= 1
+    def _extend(self, streak: Streak, sample: Sample) -> int:
+        """Count the report in, and give the progress since the streak began."""
+        if not streak.length or streak.first is None:
+            streak.first, streak.healthy = sample, self.state.healthy
+        streak.length += 1
+        return sample.progress - streak.first.progress
 
-    def _needed(self, reports: int) -> int:
-        return round(reports * STRICTNESS[self.settings.sensitivity])
-
-    def _judge_loss(self, value: float, sample: Sample, run: RunView) -> Finding | None:
-        state, streak = self.state, self.state.loss
-        streak.extend(sample, run)
-        skipped = (skips(sample.metrics) or 0) > 0
-        opening = BAR_OPENING_STEPS if sample.bar else OPENING_STEPS if skipped else 0
-        if streak.finite is None and run.progress - streak.onset < opening:
+    def _judge_loss(self, value: float, sample: Sample, run: RunView) -> Verdict:
+        streak, is_skipped = self.state.loss, (skipped_steps(sample.metrics) or 0) > 0
+        steps = self._extend(streak, sample)
+        if streak.finite is None and steps < (BAR_OPENING_STEPS if sample.bar else OPENING_STEPS if is_skipped else 0):
             return None
         # At step 0 there may be nothing to average yet, and one part of a loss may have had nothing to measure.
-        is_whole = run.progress > 0 and ("loss" in sample.metrics or run.reinforcement)
-        proof = math.isnan(value) and is_whole and not skipped and not state.shrugged
-        if proof or streak.length >= self._needed(LOSS_REPORTS):
-            return self._trip(Severity.CRITICAL, "loss", value, streak, sample, run)
-        state.latch.waver()
-        return None if state.latch.loud else self._trip(Severity.INFO, "loss", value, streak, sample, run)
+        is_whole = sample.progress > 0 and ("loss" in sample.metrics or run.reinforcement)
+        is_proof = math.isnan(value) and is_whole and not is_skipped and not self.state.has_recovered
+        is_lasting = streak.length >= round(LOSS_REPORTS * self.strictness)
+        return self._finding(Severity.CRITICAL if is_proof or is_lasting else Severity.INFO, "loss", value, sample, run)
 
-    def _judge_norm(self, value: float, sample: Sample, run: RunView) -> Finding | None:
+    def _judge_norm(self, value: float, sample: Sample, run: RunView) -> Verdict:
         state, streak = self.state, self.state.norm
-        streak.extend(sample, run)
+        steps = self._extend(streak, sample)
         state.dead_norms += 1
-        steps = run.progress - streak.onset
         if streak.finite is None and steps < OPENING_STEPS and state.loss.finite != 0:
             return None
-        is_hidden_nan = state.loss.finite == 0 and streak.finite is not None and not run.reinforcement
-        if state.dead_norms >= self._needed(HIDDEN_NAN_REPORTS if is_hidden_nan else DEAD_NORM_REPORTS):
-            return self._trip(Severity.CRITICAL, "grad_norm", value, streak, sample, run)
-        if streak.length >= self._needed(LIVE_NORM_REPORTS):
-            near = 0 < steps <= NEAR_STEPS * streak.length and sample.step is not None
-            return self._trip(Severity.WARNING if near else Severity.INFO, "grad_norm", value, streak, sample, run)
-        return None
+        is_hidden_nan = (
+            state.loss.finite == 0 and streak.finite is not None and not run.reinforcement
+        )  # as in a Trainer
+        if state.dead_norms >= round((2 if is_hidden_nan else DEAD_NORM_REPORTS) * self.strictness):
+            return self._finding(Severity.CRITICAL, "grad_norm", value, sample, run)
+        if streak.length < round(LIVE_NORM_REPORTS * self.strictness):
+            return None
+        # Reports that are far apart may each hold one skipped step, and be healthy.
+        is_dense = 0 < steps <= OPENING_STEPS / 2 * streak.length and sample.step is not None
+        return self._finding(Severity.WARNING if is_dense else Severity.INFO, "grad_norm", value, sample, run)
 
-    def _trip(
-        self, severity: Severity, metric: str, value: float, streak: Streak, sample: Sample, run: RunView
-    ) -> Finding | None:
-        summary = f"The {'loss' if metric == 'loss' else 'gradient norm'} is {number(value)}"
-        summary += f" {'at' if streak.length == 1 else 'since'} {point(streak.onset, run)}"
-        likely = "Likely too high a learning rate, a bad batch, or fp16 overflow."
+    def _finding(self, severity: Severity, metric: str, value: float, sample: Sample, run: RunView) -> Finding:
+        streak, launch = self.state.loss if metric == "loss" else self.state.norm, run.launch
+        first = streak.first or sample
+        summary = f"{subject_of(metric)} is {number(value)} {'at' if streak.length == 1 else 'since'} {first.where}"
+        likely = "Likely too high a learning rate, a bad batch, or an overflow"
+        # The rule may have been turned on since the launch began, and a log may begin in the middle of one.
+        saw_start = (launch.announced or (launch.first_step or 0) <= max(1, launch.stride)) and (
+            self.state.joined_at or 0
+        ) <= 1
         if streak.finite is not None:
             summary += f", after being {number(streak.finite)}"
-        elif self._saw_launch_begin(run):
+        elif saw_start:
             summary += ", and has never been finite in this launch"
-            likely = "Likely bad input data, a damaged checkpoint, or fp16 overflowing in the forward pass."
-        lasting = severity is not Severity.INFO and streak.length > 1
-        quotes = [Quote(sample.line, sample.text)]
-        finding = Finding(
+            likely = "Likely bad input data, a damaged checkpoint, or an overflow in the forward pass"
+        is_lasting = severity is not Severity.INFO and streak.length > 1
+        return Finding(
             severity=severity,
             summary=summary,
-            evidence={"metric": metric, "value": value, "reports": streak.length},
-            cost=f"Nothing has been learned for {span(run.progress - streak.onset + 1, run)}." if lasting else "",
-            advice=f"{likely} Unless it is finite again soon, stop the job: what it saves from now on is unsafe.",
+            evidence={"metric": metric, **Point(value, sample).evidence("value"), "reports": streak.length},
+            cost=f"Nothing has been learned for {run.span(sample.progress - first.progress + 1)}" if is_lasting else "",
+            likely=likely,
+            advice="Unless it is finite again soon, stop the job: what it saves from now on is unsafe",
             rollback=True,
-            quotes=[streak.first, *quotes] if streak.first and streak.length > 1 else quotes,
-            onset_step=streak.onset,
+            quotes=list(dict.fromkeys([first.quote, sample.quote])),
+            onset_step=first.progress,
+            healthy_step=streak.healthy,
             metric=metric,
         )
-        return self.state.latch.trip(finding)

@@ -2,14 +2,24 @@
 
 from typing import Annotated
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct
 
-from alerter.figures import count, excerpt
-from alerter.model import Event, EventKind, Finding, Quote, Recovery, Sample, Severity
-from alerter.rules.latch import STRICTNESS, Latch
-from alerter.rules.protocol import Rule, RuleSettings, Verdict
-from alerter.rules.view import RunView
-from alerter.settings import Regex
+from alerter.plugin import (
+    Event,
+    EventKind,
+    Finding,
+    Quote,
+    Record,
+    Recovery,
+    Regex,
+    Rule,
+    RuleSettings,
+    RunView,
+    Severity,
+    Verdict,
+    count,
+    excerpt,
+)
 
 CALM = 100  # reports without a match that end the incident, and begin the count again
 QUOTES = 3  # the first match, and the latest
@@ -28,32 +38,32 @@ class Pattern(Rule):
         matches: int = 0
         quotes: list[Quote] = []
         onset: int = 0
-        latch: Latch = field(default_factory=Latch)
+        matched_at: int = 0  # the count of reports at the latest
 
     settings: Settings
     state: State
 
     def on_event(self, event: Event, run: RunView) -> Verdict:
-        if event.kind is not EventKind.MATCH or event.details.get("regex") != self.settings.regex:
+        if event.kind is not EventKind.MATCH or event.match.regex != self.settings.regex:
             return None
         state = self.state
-        if not state.matches:
-            state.onset = run.progress
-        state.matches += 1
-        state.latch.calm = 0
-        state.quotes.append(Quote(event.line, event.text))
+        if not state.matches or self._is_calm(run):
+            state = self.state = self.State(onset=run.progress)
+        state.matches, state.matched_at = state.matches + 1, run.reports
+        state.quotes.append(Quote(event.line, event.text, run.file))
         del state.quotes[1 : 1 - QUOTES]
-        return state.latch.trip(self._finding(event.text, run)) if state.matches >= self.settings.count else None
+        return self._finding(event.text, run) if state.matches >= self.settings.count else None
 
-    def on_sample(self, sample: Sample, run: RunView) -> Verdict:
-        state, latch = self.state, self.state.latch
-        if not state.matches:
-            return None
-        needed = round(CALM / STRICTNESS[self.settings.sensitivity])
-        is_over = latch.settle(needed)
-        if is_over or (not latch.open and latch.calm >= needed):
-            state.matches, state.quotes = 0, []
-        return Recovery(f"No line has matched for {count(latch.calm, 'report')}.") if is_over else None
+    def while_open(self, record: Record | None, run: RunView) -> Verdict:
+        reports = count(run.reports - self.state.matched_at, "report")
+        return Recovery(f"No line has matched for {reports}.") if self._is_calm(run) or not self.state.matches else None
+
+    def outlook(self, run: RunView) -> str | None:
+        matches = 0 if self._is_calm(run) else self.state.matches
+        return f"{count(matches, 'line')} matched of late; it takes {self.settings.count}"
+
+    def _is_calm(self, run: RunView) -> bool:
+        return run.reports - self.state.matched_at >= round(CALM / self.strictness)
 
     def _finding(self, text: str, run: RunView) -> Finding:
         state = self.state

@@ -4,33 +4,44 @@ The wait is learned from the run's own pauses, apart for start-up, steps, evalua
 that has been seen growing, or running in the scheduler, can stall.
 """
 
-from collections.abc import Container
-
 from msgspec import Struct
 
-from alerter.figures import duration
-from alerter.model import Event, Finding, JobState, Quote, Recovery, Sample, Severity, Traits
-from alerter.rules.protocol import Rule, RuleSettings, Verdict
-from alerter.rules.rhythm import Activity
-from alerter.rules.view import Certainty, Phase, RunView
-from alerter.settings import Duration, Sensitivity
+from alerter.plugin import (
+    Activity,
+    Cause,
+    Certainty,
+    Duration,
+    Finding,
+    Phase,
+    Quote,
+    Record,
+    Recovery,
+    Relations,
+    Rule,
+    RuleSettings,
+    RunView,
+    Sensitivity,
+    Severity,
+    Topic,
+    Traits,
+    Verdict,
+    duration,
+)
 
 # On top of the run's own pauses: even at `normal`, a run that prints every 10 s is reported within 5 minutes.
 GRACE_S = {Sensitivity.LOW: 600.0, Sensitivity.NORMAL: 240.0, Sensitivity.HIGH: 120.0}
 # How many times longer than its usual pause, and than its longest, a run may be silent.
 MARGINS = {Sensitivity.LOW: (5.0, 3.0), Sensitivity.NORMAL: (3.0, 2.0), Sensitivity.HIGH: (2.0, 1.5)}
 # The pause that is assumed until the run has shown its own.
-UNTAUGHT_S = {
+ASSUMED_S = {
     Activity.START_UP: 900.0,  # loading, compiling, the first batch
     Activity.STEP: 2700.0,  # healthy reports come up to an hour apart
     Activity.EVALUATION: 3900.0,  # an announced validation can be silent for two hours
     Activity.SAVE: 900.0,
     Activity.EPOCH_END: 900.0,
 }
-TAUGHT_TURNS = 3  # the first evaluation is often a short check, and the present one has not ended
-TAUGHT_PAUSES = 3  # where every report comes with an evaluation, so many of those tell the pace
-CHATTY_START_UP = 6  # times the silent wait, for a start-up that keeps printing, as preparing data does
-CHATTER_SHARE = 0.5  # a log that grew this far into the wait belongs to a program that is alive
+KNOWN_TIMES = 3  # the first evaluation is often a short check, and the present one has not ended
+CHATTY = 6  # times the silent wait, for a start-up or an evaluation that keeps printing
 
 _NOUNS = {Activity.EVALUATION: "an evaluation", Activity.SAVE: "a save"}
 
@@ -38,6 +49,7 @@ _NOUNS = {Activity.EVALUATION: "an evaluation", Activity.SAVE: "a save"}
 class RunStalled(Rule):
     name = "run_stalled"
     traits = Traits(deed="stalled")
+    relations = Relations(topic=Topic.HANG, explains=(Topic.SAVES, Cause.NCCL), lead_in="the run stalled")
 
     class Settings(RuleSettings, frozen=True, kw_only=True):
         after: Duration | None = None  # a fixed wait instead of the learned one
@@ -47,21 +59,10 @@ class RunStalled(Rule):
         last_work: Quote | None = None  # and its line
         revisit_at: float | None = None  # when the silence will have lasted twice as long
         is_accepted: bool = False
+        outlasted: list[float] = []  # the longest two silences that were told, and ended by themselves
 
     settings: Settings
     state: State
-
-    def is_idle(self, metrics: Container[str]) -> bool:
-        return self.state.since is None
-
-    def on_sample(self, sample: Sample, run: RunView) -> Verdict:
-        return None if self.state.since is None else self._review(run)
-
-    def on_event(self, event: Event, run: RunView) -> Verdict:
-        return None if self.state.since is None else self._review(run)
-
-    def on_job(self, job: JobState, run: RunView) -> Verdict:
-        return None if self.state.since is None else self._review(run)
 
     def deadline(self, run: RunView) -> float | None:
         if not _can_stall(run):
@@ -72,8 +73,9 @@ class RunStalled(Rule):
         if self.settings.after is not None:
             return rhythm.worked_at + self.settings.after
         patience = self._patience(run)
-        if rhythm.doing is Activity.START_UP and rhythm.heard_at is not None:
-            return min(max(rhythm.heard_at, rhythm.worked_at) + patience, rhythm.worked_at + CHATTY_START_UP * patience)
+        may_chatter = rhythm.doing is Activity.START_UP or (run.phase is Phase.EVALUATING and rhythm.tick_s is None)
+        if may_chatter and rhythm.heard_at is not None:
+            return min(max(rhythm.heard_at, rhythm.worked_at) + patience, rhythm.worked_at + CHATTY * patience)
         return rhythm.worked_at + patience
 
     def on_deadline(self, run: RunView) -> Verdict:
@@ -93,14 +95,16 @@ class RunStalled(Rule):
 
     def _patience(self, run: RunView) -> float:
         usual_margin, longest_margin = MARGINS[self.settings.sensitivity]
+        habit_s = min(self.state.outlasted) if len(self.state.outlasted) == 2 else 0.0
         usual_s = usual_margin * _usual_pause(run)
-        return GRACE_S[self.settings.sensitivity] + max(usual_s, longest_margin * _longest_pause(run))
+        return GRACE_S[self.settings.sensitivity] + max(usual_s, longest_margin * max(_longest_pause(run), habit_s))
 
-    def _review(self, run: RunView) -> Verdict:
-        since = self.state.since
+    def while_open(self, record: Record | None, run: RunView) -> Verdict:
+        since, outlasted = self.state.since, self.state.outlasted
         if since is None or (run.death and (run.death.confirmed or run.death.certainty >= Certainty.FATAL)):
             return None
         if run.last_work != self.state.last_work:
+            outlasted = sorted([*outlasted, run.now - since])[-2:]
             resolution = f"It is at work again after {duration(run.now - since)}."
         elif run.phase is Phase.QUEUED:
             resolution = "The scheduler has put the job back in the queue."
@@ -109,13 +113,16 @@ class RunStalled(Rule):
         else:
             is_news = _is_running(run) and self.state.revisit_at is None and not self.state.is_accepted
             return self.on_deadline(run) if is_news else None
-        self.state = self.State()
-        return Recovery(resolution)
+        self.state = self.State(outlasted=outlasted)
+        return Recovery(resolution, is_certain=True)
 
 
 def _can_stall(run: RunView) -> bool:
     is_over = run.ended or run.finishing
-    return run.rhythm.grew and run.is_training and not is_over and run.phase is not Phase.QUEUED
+    report = run.last_report
+    is_midway = report is not None and report.bar and (report.batch or 0) < (report.batches or 0)  # whatever it counts
+    is_watched = (run.is_training or is_midway) and not run.is_buffered
+    return run.rhythm.grew and is_watched and not is_over and run.phase is not Phase.QUEUED
 
 
 def _is_running(run: RunView) -> bool:
@@ -133,20 +140,23 @@ def _usual_pause(run: RunView) -> float:
 def _longest_pause(run: RunView) -> float:
     """That a healthy run could be in the middle of now."""
     rhythm, doing = run.rhythm, run.rhythm.doing
+    if rhythm.tick_s is not None:  # a bar that ticks sets its own pace
+        return max(rhythm.tick_s, rhythm.pauses(doing).longest)
     pauses = [due.record for due in rhythm.due(run.progress, run.launch.stride)]
     if run.phase is not Phase.TRAINING or doing in (Activity.START_UP, Activity.EPOCH_END):
         own = rhythm.pauses(doing)
-        pauses += [own.record, 0.0 if own.turns >= TAUGHT_TURNS and own.count else UNTAUGHT_S[doing]]
+        pauses += [own.record, 0.0 if own.times >= KNOWN_TIMES and own.count else ASSUMED_S[doing]]
     if run.launch.reports:
-        is_taught = _usual_pause(run) or rhythm.pauses(Activity.EVALUATION).count >= TAUGHT_PAUSES
+        is_printed = _printed_pause(run) and not run.pace.derived
+        is_known = is_printed or max(rhythm.steps.count, rhythm.pauses(Activity.EVALUATION).count) >= KNOWN_TIMES
         pauses += [rhythm.steps.longest, _printed_pause(run) * rhythm.held]
-        pauses += [] if is_taught else [UNTAUGHT_S[Activity.STEP]]
+        pauses += [] if is_known else [ASSUMED_S[Activity.STEP]]
     return max(pauses, default=0.0)
 
 
 def _finding(run: RunView, silent_s: float) -> Finding:
     rhythm = run.rhythm
-    is_chatty = rhythm.heard_at is not None and rhythm.heard_at - rhythm.worked_at > CHATTER_SHARE * silent_s
+    is_chatty = rhythm.heard_at is not None and rhythm.heard_at - rhythm.worked_at > silent_s / 2
     is_alive = is_chatty or _is_running(run)
     summary = _what_stopped(run, silent_s)
     if is_chatty:
@@ -156,7 +166,8 @@ def _finding(run: RunView, silent_s: float) -> Finding:
     return Finding(
         severity=Severity.CRITICAL if is_alive and run.launch.reports else Severity.WARNING,
         summary=summary,
-        evidence={"silent_s": round(silent_s), "doing": rhythm.doing.value, "time_lost_s": round(silent_s)},
+        evidence={"silent_s": round(silent_s), "doing": rhythm.doing.value},
+        time_lost_s=round(silent_s),
         cost=_cost(run, silent_s) if is_alive else "",
         advice=_advice(run, is_alive=is_alive),
         rollback=is_alive and run.last_save() is not None,

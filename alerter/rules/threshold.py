@@ -4,18 +4,30 @@ A duration is measured by the times that the log prints. A log that prints none 
 the step time that it prints if that shows more to have passed.
 """
 
+import math
+from typing import Literal
+
 from msgspec import Struct, field
 
-from alerter.figures import count, duration, number
-from alerter.model import Finding, Quote, Recovery, Sample
-from alerter.rules.latch import STRICTNESS, Latch
-from alerter.rules.limit import Side, beyond_limit
-from alerter.rules.protocol import Rule, RuleSettings, Verdict
-from alerter.rules.view import RunView
-from alerter.settings import Duration, Steps
+from alerter.plugin import (
+    Doubt,
+    Duration,
+    Finding,
+    Quote,
+    Record,
+    Recovery,
+    Rule,
+    RuleSettings,
+    RunView,
+    Sample,
+    Steps,
+    Verdict,
+    beyond_limit,
+    duration,
+    number,
+)
 
 CALM = 10  # reports within the limits that end the incident
-ADVICE = "This limit comes from your config: look at the run, or move the limit if this is as it should be."
 
 
 class Breach(Struct):
@@ -23,9 +35,10 @@ class Breach(Struct):
     time: float | None  # as printed
     now: float  # on our own clock
     quotes: list[Quote]  # the first report, and the latest
-    side: Side = "below"
+    side: Literal["below", "above"] = "below"
     limit: float = 0.0
     value: float = 0.0
+    has_lasted: bool = False
 
     def seconds(self, time: float | None, run: RunView) -> float:
         """How long it has lasted, at a report that printed this time."""
@@ -51,7 +64,6 @@ class Threshold(Rule):
 
     class State(Struct):
         breach: Breach | None = None
-        latch: Latch = field(default_factory=Latch)
 
     settings: Settings
     state: State
@@ -60,46 +72,56 @@ class Threshold(Rule):
         return (self.settings.metric,)
 
     def on_sample(self, sample: Sample, run: RunView) -> Verdict:
-        state, value = self.state, sample.metrics[self.settings.metric]
-        broken = self._broken_limit(value)
-        if broken is None:
-            state.breach = None
-            well = state.latch.settle(round(CALM / STRICTNESS[self.settings.sensitivity]))
-            return Recovery(f"{self.settings.metric} is back at {number(value)}.") if well else None
+        settings, value = self.settings, sample.metrics[self.settings.metric]
+        if math.isnan(value):  # which is neither beyond a limit nor within it
+            return Doubt()
+        is_below = settings.below is not None and value < settings.below
+        limit = settings.below if is_below else settings.above
+        if limit is None or not (is_below or value > limit):
+            self.state.breach = None
+            return None
         time = next((time for time in (sample.time, sample.elapsed, run.time) if time is not None), None)
-        breach = state.breach = state.breach or Breach(run.progress, time, run.now, [])
-        breach.quotes[1:] = [Quote(sample.line, sample.text)]
-        (breach.side, breach.limit), breach.value = broken, value
-        state.latch.waver()
-        if isinstance(self.settings.lasting, int):
-            steps = max(1, run.progress - breach.step + 1)
-            lasted = f", for {count(steps, 'step')}" if steps > 1 else ""
-            return self._trip(breach, lasted) if steps >= self.settings.lasting else None
+        breach = self.state.breach = self.state.breach or Breach(sample.progress, time, run.now, [])
+        breach.quotes[1:] = [sample.quote]
+        breach.side, breach.limit, breach.value = "below" if is_below else "above", limit, value
+        if isinstance(settings.lasting, int):
+            steps = max(1, sample.progress - breach.step + 1)
+            lasted = f", for {run.span(steps)}" if steps > 1 else ""
+            return self._finding(breach, lasted) if steps >= settings.lasting else Doubt()
         seconds = breach.seconds(time, run)
-        return self._trip(breach, f", for {duration(seconds)}") if seconds >= self.settings.lasting else None
+        return self._finding(breach, f", for {duration(seconds)}") if seconds >= settings.lasting else Doubt()
+
+    def while_open(self, record: Record | None, run: RunView) -> Verdict:
+        metric = self.settings.metric
+        if not isinstance(record, Sample) or metric not in record.metrics:
+            return None
+        return Recovery(f"{metric} is back at {number(record.metrics[metric])}.", calm=round(CALM / self.strictness))
 
     def deadline(self, run: RunView) -> float | None:
         breach, lasting = self.state.breach, self.settings.lasting
-        if breach is None or breach.time is not None or isinstance(lasting, int) or self.state.latch.open or run.ended:
+        if breach is None or breach.time is not None or isinstance(lasting, int) or breach.has_lasted or run.ended:
             return None
         return breach.now + lasting
 
     def on_deadline(self, run: RunView) -> Verdict:
         breach = self.state.breach
-        return self._trip(breach, f", for {duration(run.now - breach.now)}") if breach else None
+        return self._finding(breach, f", for {duration(run.now - breach.now)}") if breach else None
 
-    def on_accept(self, run: RunView) -> None:
-        self.state.latch.accept()
+    def outlook(self, run: RunView) -> str | None:
+        settings, value = self.settings, run.latest.get(self.settings.metric)
+        limits = [
+            f"{side} {number(at)}"
+            for side, at in (("below", settings.below), ("above", settings.above))
+            if at is not None
+        ]
+        return None if value is None else f"{settings.metric} is {number(value)}; it fires {' or '.join(limits)}"
 
-    def _broken_limit(self, value: float) -> tuple[Side, float] | None:
-        below, above = self.settings.below, self.settings.above
-        if below is not None and value < below:
-            return "below", below
-        return ("above", above) if above is not None and value > above else None
-
-    def _trip(self, breach: Breach, lasted: str) -> Finding | None:
-        metric = self.settings.metric
-        finding = beyond_limit(metric, metric, breach.value, breach.side, breach.limit, ADVICE)
+    def _finding(self, breach: Breach, lasted: str) -> Finding:
+        breach.has_lasted, metric = True, self.settings.metric
+        finding = beyond_limit(metric, metric, breach.value, breach.side, breach.limit)
         finding.summary += lasted
+        finding.advice = (
+            "This limit comes from your config: look at the run, or move the limit if this is as it should be"
+        )
         finding.quotes, finding.onset_step = list(breach.quotes), breach.step
-        return self.state.latch.trip(finding)
+        return finding

@@ -3,185 +3,217 @@
 Normal learns nothing while the run is slow, so that a slowdown of days never becomes it.
 """
 
-import math
+from collections.abc import Container, Iterable
 
-from msgspec import Struct, field
+from msgspec import Struct
 
-from alerter.figures import number
-from alerter.model import Finding, Recovery, Sample, Severity, Traits
-from alerter.rules.latch import STRICTNESS
-from alerter.rules.limit import Limit, beyond_limit
-from alerter.rules.lookout import KEPT, Excursion, Lookout, Tier
-from alerter.rules.lost_time import LostTime
-from alerter.rules.pace import UNITS
-from alerter.rules.progress import point
-from alerter.rules.protocol import Rule, RuleSettings, Verdict
-from alerter.rules.view import RunView
-from alerter.stats.quantiles import body_spread, spread
-from alerter.stats.trend import Climb, Trend
+from alerter.plugin import (
+    SLOWNESS,
+    Criteria,
+    Doubt,
+    Excursion,
+    Finding,
+    Hold,
+    Record,
+    Recovery,
+    Relations,
+    Rule,
+    RuleSettings,
+    RunView,
+    Sample,
+    Series,
+    SeriesKey,
+    Severity,
+    Topic,
+    Traits,
+    Verdict,
+    beyond_limit,
+    duration,
+    median,
+    number,
+)
 
-# Sizes are extra time per step, so 1.0 is half the speed. A tier must also last so many seconds.
-WARNING_TIERS = {
-    Tier(30, 0.4, 2): 180,
-    Tier(60, 0.7, 2): 30,
-    Tier(120, 0.6, 2): 0,
-    Tier(100, 0.3, 2): 1800,
-    Tier(15, 0.7, 3): 900,
-}
-CRITICAL = (Tier(30, 3.0, 2), 1800)  # at a quarter of its speed, the GPUs are mostly idle
-NOTICED = (Tier(30, 0.2, 2), 0)
-READING_S = 10  # taken as the time between readings where the log shows none
-BAR_SECONDS = 300  # a bar reports many times a second, so its readings alone prove nothing
-BAR_READINGS = 30  # and its smoothing spreads one pause over many of them
-# A stopwatch also times all that the log does not mention, and an RL step grows with the policy's answers. Such a
-# dip must be deep, or last for hours, and be well beyond any pace that the run has kept before.
-LOOSE_SIZE = 0.85
-LOOSE_SECONDS = 7200
-FORMER_MARGIN = 0.3
-STEADY = 0.07  # of a step: a stopwatch with less noise than this has been timing nothing but steps ...
-STEADY_SECONDS = 1200  # ... and need not wait for hours
-STEADY_SIZE = 0.6  # that a bar or an RL run must still show: smoothing, or longer answers, look steady too
-MOST_TAIL = 0.2  # of a step: the most noise that the slowest reports alone can show
-CREEP = 0.4  # steady growth of the step time that counts as a dip
-CREEP_READINGS = 9  # to a point: growth too quick for these outruns the baseline, and is a dip anyway
+# Sizes are extra time per step, so 1.0 is half the speed.
+DIP = Criteria(size=0.28, brevity=16, margin=1.2)
+# A stopwatch also times all that the log does not mention, and an RL step grows with the policy's answers.
+LOOSE_DIP = Criteria(size=0.75, brevity=8, margin=1.2)
+NOTICED = Criteria(size=0.15, brevity=8, margin=1.0)  # recorded, and no more
+CREEP = Criteria(size=0.4, brevity=20, margin=1.5)
+LEAST_LOST_S = 60.0  # before anybody is told, unless the dip has outlasted the detector's longest window
+COSTLY_S = 1800.0  # lost, after which even a loose measure is believed
+IDLE = 4.0  # times the normal step: a costly dip then leaves the GPUs mostly idle, which is critical
 CALM = (30, 200)  # readings back at normal that end a dip: as many as it lasted, within these bounds
-ADVICE = "Likely a slow node or link, a starved data loader, or a busy file system. Compare GPU use across the nodes."
-
-
-class Slownesses(Lookout):
-    DOUBTFUL = Tier(9, 0.15, 2)
-    LEARNING = 8
-    PATIENCE = math.inf
-
-    def set_ceiling(self) -> None:
-        """A few slow reports widen the noise, but say nothing of how far the median of many may stray."""
-        normal = self.normal
-        if normal.noise > MOST_TAIL * normal.level:
-            normal.noise = min(normal.noise, max(MOST_TAIL * normal.level, body_spread(sorted(normal.values))))
-        super().set_ceiling()
 
 
 class ThroughputDip(Rule):
     name = "throughput_dip"
     traits = Traits(deed="slowed down", is_acceptable=True)
+    relations = Relations(
+        topic=Topic.SLOWDOWN, explains=(Topic.SLOWDOWN,), lead_in="the run slowed down", forms_habits=True
+    )
 
     class Settings(RuleSettings, frozen=True, kw_only=True):
         below: float | None = None  # a fixed limit, which a single report breaks
 
     class State(Struct):
-        series: int = 0
-        slownesses: Slownesses = field(default_factory=Slownesses)
-        trend: Trend = field(default_factory=lambda: Trend(CREEP_READINGS))
-        lost: LostTime | None = None  # to the present dip
-        slowest: float = 0.0  # of the levels that have been normal
-        calm: int = CALM[0]
+        since: int = 0  # the progress at which the present dip began
+        step_s: float | None = None  # the time of a step before it
+        extra: float = 0.0  # the time that it has cost, in such steps
+        length: int = 0  # in readings
         has_samples: bool = False
-        limit: Limit = field(default_factory=Limit)
 
     settings: Settings
     state: State
 
-    def on_sample(self, sample: Sample, run: RunView) -> Verdict:
-        state, lookout, slowness = self.state, self.state.slownesses, run.pace.slowness
-        if self.settings.below is not None and (breach := self._breach(sample, self.settings.below, run)):
-            return lookout.latch.trip(breach)
-        if slowness is None:
-            return None
-        if state.series != run.pace.series:
-            state.series, state.trend, state.slowest = run.pace.series, Trend(CREEP_READINGS), 0.0
-            lookout.forget()
-        if state.trend.add(run.progress, slowness):
-            state.slowest = max(state.slowest, lookout.normal.level)
-            if climb := state.trend.climb:
-                self._undo_creep(climb, sample, run)
-        dip = lookout.doubts(slowness, sample, run.progress)
-        if lookout.excursion is not None:
-            lost = state.lost = state.lost or LostTime(run.progress - run.pace.steps, run.pace.seconds_per_step)
-            lost.extra += run.pace.steps * (slowness / lookout.normal.level - 1)
-            if dip:
-                return self._judge(dip, lost, sample, run)
-        elif state.lost is not None:
-            state.lost = None
-        if lookout.latch.open and lookout.settle(state.calm):
-            return Recovery(f"Speed is back at {number(run.pace.speed(slowness))} {run.pace.unit}.")
-        return None
+    def metrics(self) -> tuple[str, ...]:
+        return () if self.settings.below is None else ("tokens_per_s", "samples_per_s")
 
-    def on_accept(self, run: RunView) -> None:
-        self.state.limit.accept()
-        self.state = self.State(limit=self.state.limit)
+    def series_in(self, metrics: Container[str], run: RunView) -> Iterable[SeriesKey]:
+        return SeriesKey(SLOWNESS), SeriesKey("response_length")
+
+    def on_sample(self, sample: Sample, run: RunView) -> Verdict:
+        metric, unit = ("tokens_per_s", "tok/s") if run.has("tokens_per_s") else ("samples_per_s", "samples/s")
+        if metric == "samples_per_s" and not self.state.has_samples:
+            self.state.has_samples = True  # the tokens may yet follow, on a line of their own
+            return None
+        limit, speed = self.settings.below, sample.metrics.get(metric)
+        if limit is None or speed is None or not speed < limit:
+            return None
+        finding = beyond_limit(f"Throughput in {unit}", metric, speed, "below", limit)
+        finding.advice = _advice(sample, None, run)
+        return finding
+
+    def on_excursion(self, series: Series, run: RunView) -> Verdict:
+        if series.metric != SLOWNESS:
+            return None
+        if series.jumps.excursion and (finding := self._judge_dip(series, series.jumps.excursion, run)):
+            return finding
+        creep = series.drifts.excursion
+        return self._judge_creep(series, creep, run) if creep and series.is_new_block else None
+
+    def while_open(self, record: Record | None, run: RunView) -> Verdict:
+        series = run.series(SLOWNESS)
+        if series is None or not series.has_value_from(record):
+            return None
+        if series.is_held:
+            return Doubt()
+        calm, pace = min(max(CALM[0], self.state.length), CALM[1]), run.pace
+        verb = "has settled" if series.jumps.has_settled else "is back"
+        return Recovery(f"Speed {verb} at {number(pace.speed(series.profile.last or 1.0))} {pace.unit}.", calm=calm)
 
     def blind(self, run: RunView) -> str | None:
         return run.pace.blind()
 
-    def _breach(self, sample: Sample, limit: float, run: RunView) -> Finding | None:
-        metric = "tokens_per_s" if "tokens_per_s" in run.latest else "samples_per_s"
-        if metric not in sample.metrics:
+    def outlook(self, run: RunView) -> str | None:
+        series, pace = run.series(SLOWNESS), run.pace
+        if series is None or not series.profile.last or not series.jumps.seen:
             return None
-        if metric == "samples_per_s" and not self.state.has_samples:
-            self.state.has_samples = True  # the tokens may yet follow, on a line of their own
+        window, slow = series.jumps.trigger(self._criteria(series.latest, run))
+        now, normal, limit = (number(pace.speed(each)) for each in (series.profile.last, series.jumps.level, slow))
+        return (
+            f"speed is {now} {pace.unit}; normal is {normal}; it would have to stay beyond {limit} for {window} reports"
+        )
+
+    def _criteria(self, sample: Sample | None, run: RunView) -> Criteria:
+        is_loose = run.pace.derived or run.reinforcement or (sample is not None and sample.bar)
+        return (LOOSE_DIP if is_loose else DIP).scaled(self.strictness)
+
+    def _judge_dip(self, series: Series, dip: Excursion, run: RunView) -> Finding | None:
+        state, jumps, sample = self.state, series.jumps, dip.latest.sample
+        normal = max(jumps.level, series.profile.typical or 0.0)  # a fast spell is not what to go back to
+        if dip.length == 1:
+            state.since, state.extra = sample.progress - run.reading_steps, 0.0
+            state.step_s = run.pace.seconds_per_step
+        state.extra += run.reading_steps * (dip.latest.value / normal - 1)
+        noticed = jumps.unusual(NOTICED.scaled(self.strictness), normal * (1 + NOTICED.size))
+        if noticed is None:
             return None
-        subject, value = f"Throughput in {UNITS[metric]}", sample.metrics[metric]
-        breach = beyond_limit(subject, metric, value, "below", limit, ADVICE) if value < limit else None
-        return self.state.limit.judge(breach)
+        lost_s = None if state.step_s is None else state.extra * state.step_s
+        is_costly = (lost_s or 0.0) > COSTLY_S * self.strictness
+        criteria = DIP.scaled(self.strictness) if is_costly and not run.reinforcement else self._criteria(sample, run)
+        # A speed that is not printed may go back to the one with which the run began: caches fill, and empty again.
+        former = series.profile.levels[0] if run.pace.derived and series.profile.levels else 0.0
+        slow = jumps.unusual(criteria, max(normal, former) * (1 + criteria.size))
+        has_cost = (
+            lost_s is None or lost_s >= LEAST_LOST_S or (dip.length > 100 and not (sample.bar or run.pace.derived))
+        )
+        is_lasting = dip.length >= CALM[0] / 2 or (is_costly and dip.length >= 5)
+        if slow is None or not (has_cost and is_lasting) or _may_be_other_work(dip, run, is_costly=is_costly):
+            if dip.hold is Hold.UNTIL_BACK:
+                return None
+            dip.hold, severity, slow = Hold.UNTIL_LEVEL, Severity.INFO, noticed
+        else:
+            is_idle = slow > IDLE * normal and is_costly
+            dip.hold, severity = Hold.UNTIL_BACK, Severity.CRITICAL if is_idle else Severity.WARNING
+        state.length = dip.length
+        return self._finding(severity, dip, normal, slow, run)
 
-    def _undo_creep(self, climb: Climb, sample: Sample, run: RunView) -> None:
-        """Normal has followed a slow climb: put it back where the climb began, and the dip shows."""
-        state, lookout, (start, end) = self.state, self.state.slownesses, climb
-        growth = end.value / start.value - 1
-        has_followed = lookout.normal.level > start.value * (1 + Slownesses.DOUBTFUL.size)
-        if growth < CREEP * STRICTNESS[self.settings.sensitivity] or not has_followed or run.reinforcement:
-            return
-        lookout.assume(start.value)
-        state.slowest = start.value
-        lookout.begin(end.value, sample, start.step)
-        step_s = run.pace.seconds_per_step and run.pace.seconds_per_step / (1 + growth)
-        state.lost = LostTime(start.step, step_s, extra=(run.progress - start.step) * growth / 2)
-        state.trend = Trend(CREEP_READINGS)
-
-    def _judge(self, dip: Excursion, lost: LostTime, sample: Sample, run: RunView) -> Finding | None:
-        seconds = lost.step_s * (run.progress - lost.since + lost.extra) if lost.step_s else dip.length * READING_S
-        is_too_soon = sample.bar and (seconds < BAR_SECONDS or dip.length < BAR_READINGS)
-        severity = None if is_too_soon else self._severity(dip, seconds, sample, run)
-        if severity is None:
+    def _judge_creep(self, series: Series, creep: Excursion, run: RunView) -> Finding | None:
+        """A climb so slow that the normal level has followed it. It counts from the speed with which the run began."""
+        levels, criteria = series.profile.levels, CREEP.scaled(self.strictness)
+        if (
+            run.reinforcement
+            or not levels
+            or (series.jumps.excursion and series.jumps.excursion.hold is Hold.UNTIL_BACK)
+        ):
             return None
-        self.state.calm = min(max(CALM[0], dip.length), CALM[1])
-        finding = self._finding(severity, dip, sample, run)
-        return self.state.slownesses.latch.trip(lost.charged(finding, round(lost.share(run), 2), run))
+        normal = max(series.drifts.level, median(levels[:3]))
+        slow = series.drifts.unusual(criteria, normal * (1 + self._criteria(creep.latest.sample, run).size))
+        if slow is None or not creep.is_steady() or _may_be_other_work(creep, run, is_costly=True):
+            return None
+        step_s = run.pace.seconds_per_step
+        mean = sum(creep.trace) / len(creep.trace)
+        since = creep.first.sample.progress
+        self.state = self.State(since, step_s and step_s * normal / slow, (run.progress - since) * (mean / normal - 1))
+        if self.state.step_s and self.state.extra * self.state.step_s < LEAST_LOST_S:
+            return None
+        creep.hold = Hold.UNTIL_BACK
+        return self._finding(Severity.WARNING, creep, normal, slow, run)
 
-    def _severity(self, dip: Excursion, seconds: float, sample: Sample, run: RunView) -> Severity | None:
-        state, normal, strictness = self.state, self.state.slownesses.normal, STRICTNESS[self.settings.sensitivity]
-
-        def reached(tier: Tier, lasting_s: float) -> bool:
-            is_long = seconds >= lasting_s * strictness
-            return is_long and dip.held(tier.reports) > tier.bar(normal.level, normal.noise, strictness)
-
-        is_loose = run.pace.derived or sample.bar or run.reinforcement
-        is_certain = not is_loose or self._is_beyond_doubt(dip, seconds, run)
-        if is_certain and any(reached(*tier) for tier in WARNING_TIERS.items()):
-            return Severity.CRITICAL if reached(*CRITICAL) else Severity.WARNING
-        return Severity.INFO if not state.slownesses.latch.loud and reached(*NOTICED) else None
-
-    def _is_beyond_doubt(self, dip: Excursion, seconds: float, run: RunView) -> bool:
-        state, strictness, slow = self.state, STRICTNESS[self.settings.sensitivity], dip.held(KEPT)
-        normal = state.slownesses.normal
-        size = (slow / normal.level - 1) / strictness
-        is_steady = max(normal.noise, spread(sorted(dip.values))) < STEADY * slow
-        is_clear = is_steady and seconds > STEADY_SECONDS * strictness and (run.pace.derived or size > STEADY_SIZE)
-        is_long = seconds > LOOSE_SECONDS * strictness and not run.reinforcement
-        return (size > LOOSE_SIZE or is_clear or is_long) and slow > state.slowest * (1 + FORMER_MARGIN)
-
-    def _finding(self, severity: Severity, dip: Excursion, sample: Sample, run: RunView) -> Finding:
-        pace, level = run.pace, self.state.slownesses.normal.level
-        slow = max(dip.held(tier.reports) for tier in WARNING_TIERS)
+    def _finding(self, severity: Severity, dip: Excursion, normal: float, slow: float, run: RunView) -> Finding:
+        state, pace = self.state, run.pace
+        steps, extra = max(1, run.progress - state.since), max(0.0, state.extra)
+        lost_s = None if state.step_s is None else round(extra * state.step_s, 1)
+        if lost_s is None:
+            cost = f"The last {run.span(steps)} took {1 + extra / steps:.1f} times as long as they needed to"
+        else:
+            cost = f"{duration(lost_s)} lost in the last {run.span(steps)}"
         return Finding(
             severity=severity,
-            summary=f"Training has slowed by {1 - level / slow:.0%}, {pace.change(level, slow)}, "
-            f"since {point(dip.onset, run)}",
-            evidence=pace.evidence(level, slow),
-            advice=ADVICE,
-            magnitude=slow / level - 1,
-            quotes=dip.quotes(sample),
-            onset_step=dip.onset,
+            summary=f"Training has slowed by {min(0.99, 1 - normal / slow):.0%}, {pace.change(normal, slow)}, "
+            f"since {dip.first.where}",
+            evidence=pace.evidence(normal, slow),
+            cost=cost,
+            advice=_advice(dip.latest.sample, state.step_s and state.step_s * slow / normal, run),
+            time_lost_s=lost_s,
+            time_lost_fraction=round(extra / (steps + extra), 2),
+            magnitude=slow / normal - 1,
+            quotes=dip.quotes(),
+            onset_step=dip.first.sample.progress,
             metric=pace.metric,
-            normal=pace.band(level),
+            normal=pace.band(normal),
         )
+
+
+def _may_be_other_work(dip: Excursion, run: RunView, *, is_costly: bool) -> bool:
+    """A step that takes longer because it does more is no slowdown."""
+    first, latest = dip.first.sample, dip.latest.sample
+    if latest.bar and latest.step is None and latest.epoch is None and latest.batch != run.progress:
+        return True  # one bar after another, and nothing says that they count the same
+    began_with_epoch = first.batch is not None and first.batch <= 3 * run.launch.stride and first.epoch is not None
+    if began_with_epoch and latest.epoch == first.epoch and not is_costly:
+        return True  # a script may do more in every nth epoch
+    lengths = run.series("response_length")
+    if lengths is None or lengths.profile.last is None or run.pace.metric == "tokens_per_s":
+        return False
+    return lengths.jumps.excursion is not None or lengths.profile.last > lengths.drifts.level * (1 + DIP.size)
+
+
+def _advice(sample: Sample, step_s: float | None, run: RunView) -> str:
+    if step_s and (phase := run.slow_phase(sample, step_s)):
+        return phase
+    if run.job and run.job.has_many_nodes:
+        return (
+            "Likely a slow node or link, a starved data loader, or a busy file system. Compare GPU use across the nodes"
+        )
+    return "Likely a starved data loader, a busy file system, or a GPU that is shared or throttled. Look at its use"

@@ -7,18 +7,24 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from alerter.figures import count, duration
-from alerter.model import Finding, JobState, Recovery, Severity, Traits
-from alerter.rules.latch import STRICTNESS
-from alerter.rules.protocol import Rule, Verdict
-from alerter.rules.view import RunView
-from alerter.stats.quantiles import median
+from alerter.plugin import (
+    Finding,
+    JobState,
+    Recovery,
+    Relations,
+    Rule,
+    RunView,
+    Severity,
+    Traits,
+    Verdict,
+    count,
+    duration,
+    median,
+)
 
 WORTH_S = 1800.0  # less lost work than this is not worth an interruption
 WORTH_SHARE = 0.05  # nor less than this share of the limit
 NOTICE_SHARE = 0.25  # of the limit: late enough to know the run's habits, early enough to ask for more time
-SURE_NOTICE_SHARE = 0.5  # the same, where no further save is expected
-BLIND_NOTICE_SHARE = 0.125  # where the log shows neither a save nor its last step, so that it may yet finish
 LEAST_NOTICE_S = 3600.0
 OVERRUN = 1.02  # the pace is not known better than this
 LATE_INTERVALS = 1.5  # with no save for so long, the next is not counted on
@@ -28,10 +34,10 @@ LEAST_REPORTS = 5  # before the pace is trusted
 class TimeLimit(Rule):
     name = "time_limit"
     traits = Traits(deed="will hit the time limit")
+    relations = Relations(looks_back=False)
 
     class State(Struct):
         told: bool = False
-        is_open: bool = False
 
     state: State
 
@@ -43,18 +49,17 @@ class TimeLimit(Rule):
         left_s = job.limit_s - job.elapsed_s
         reach = run.progress + int(left_s / step_time)
         lost_steps = _lost_steps(run, reach)
-        worth_s = max(WORTH_S, WORTH_SHARE * job.limit_s) * STRICTNESS[self.settings.sensitivity]
-        if self.state.is_open and lost_steps * step_time < worth_s / 2:
-            self.state.is_open = False
-            return Recovery("It will now finish, or save, in time.")
+        worth_s = max(WORTH_S, WORTH_SHARE * job.limit_s) * self.strictness
+        if lost_steps * step_time < worth_s / 2:
+            return Recovery("It will now finish, or save, in time.", is_certain=True)
         notice_s = _notice_s(job.limit_s, run, saves_again=lost_steps < reach - run.progress)
         if self.state.told or lost_steps * step_time < worth_s or not 0 < left_s <= notice_s:
             return None
-        self.state.told = self.state.is_open = True
+        self.state.told = True
         return _finding(job, run, left_s, reach, lost_steps)
 
     def on_accept(self, run: RunView) -> None:
-        self.state.is_open = False
+        """It is said once."""
 
     def blind(self, run: RunView) -> str | None:
         return None if run.job and run.job.limit_s else "no Slurm job with a time limit is known for this log"
@@ -63,8 +68,8 @@ class TimeLimit(Rule):
 def _notice_s(limit_s: float, run: RunView, *, saves_again: bool) -> float:
     """Further ahead than its next save, the pace is not known well enough to say where the limit will fall."""
     if run.total is None and not run.saves:
-        return limit_s * BLIND_NOTICE_SHARE
-    return max(LEAST_NOTICE_S, limit_s * (NOTICE_SHARE if saves_again else SURE_NOTICE_SHARE))
+        return limit_s * NOTICE_SHARE / 2  # it may yet finish
+    return max(LEAST_NOTICE_S, limit_s * NOTICE_SHARE * (1 if saves_again else 2))
 
 
 def _lost_steps(run: RunView, reach: int) -> int:
@@ -92,7 +97,8 @@ def _finding(job: JobState, run: RunView, left_s: float, reach: int, lost_steps:
     return Finding(
         severity=Severity.WARNING,
         summary=f"Will hit its time limit in {duration(left_s)}, near step {reach:,}{short}, and {loss}",
-        evidence={"left_s": round(left_s), "final_step": reach, "lost_steps": lost_steps, "time_lost_s": round(lost_s)},
+        evidence={"left_s": round(left_s), "final_step": reach, "lost_steps": lost_steps},
+        time_lost_s=round(lost_s),
         cost=f"{count(lost_steps, 'step')} would have to be done again",
         advice=f"Have it save before then, or ask an administrator to raise the limit of job {job.id}",
         quotes=[run.last_work] if run.last_work else [],

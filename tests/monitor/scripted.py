@@ -1,6 +1,7 @@
 """Rules that say what a test tells them to, through the metrics of a report."""
 
 from alerter.model import Finding, Recovery, Severity
+from alerter.rules import built_in
 from alerter.rules.protocol import Rule
 
 WELL, INFO, WARNING, CRITICAL = range(4)
@@ -11,6 +12,7 @@ def scripted(rule_name, **finding):
 
     class Scripted(Rule):
         name = rule_name
+        relations = built_in().get(rule_name, Rule).relations
 
         def metrics(self):
             return (rule_name,)

@@ -1,12 +1,12 @@
 import sys
 
 import pytest
-from msgspec import Struct
+from msgspec import Struct, defstruct
 
-from alerter.model import Finding, Severity
+from alerter.model import Finding, Recovery, Severity
 from alerter.monitor.monitor import Monitor
 from alerter.monitor.policy import Policy, RuleSpec
-from alerter.rules.protocol import Rule
+from alerter.rules.protocol import Rule, RuleSettings
 from alerter.rules.threshold import Threshold
 from tests.monitor.timeline import BANNER, report
 
@@ -29,7 +29,7 @@ def exercise(monitor):
         monitor.snapshot()
 
 
-@pytest.mark.parametrize("hook", ["__init__", "metrics", "is_idle", "on_sample", "on_event", "on_launch", "deadline"])
+@pytest.mark.parametrize("hook", ["__init__", "metrics", "on_sample", "on_event", "on_launch", "deadline"])
 def test_a_rule_that_raises_is_reported_once_and_the_others_carry_on(hook):
     monitor = Monitor("a", "a", Policy([spec(**{"on_sample": lambda *_: None, hook: fails}), HIGH_LOSS]))
     exercise(monitor)
@@ -96,13 +96,34 @@ def test_a_rule_whose_state_has_changed_shape_starts_afresh():
     assert seen == [0]
 
 
-def test_an_idle_rule_hears_reports_again_once_an_event_has_woken_it():
-    heard, events = [], []
-    hooks = {
-        "is_idle": lambda self, metrics: not events,
-        "on_event": lambda self, event, run: events.append(event),
-        "on_sample": lambda self, sample, run: heard.append(sample.step),
-    }
-    log = "".join(f"step {step} | loss 2.5\n" + "Saving checkpoint to out/5\n" * (step == 5) for step in range(1, 9))
-    Monitor("run", "run", Policy([spec(**hooks)])).feed("log", log.encode(), 0.0)
-    assert heard == [6, 7, 8]
+def test_a_renamed_state_field_leaves_no_incident_open_for_ever():
+    def rule(field):
+        def on_sample(self, sample, run):
+            was_hot, is_hot = getattr(self.state, field), sample.metrics["loss"] > 5
+            setattr(self.state, field, is_hot)
+            return Finding(severity="warning", summary="hot") if is_hot else Recovery() if was_hot else None
+
+        return spec(State=defstruct("State", [(field, bool, False)]), on_sample=on_sample)
+
+    monitor = Monitor("a", "a", Policy([rule("hot")]))
+    monitor.feed("a.log", b"step 1 loss 9.0\n", 0.0)
+    assert Monitor.restore(monitor.snapshot(), Policy([rule("hot")])).deadline() is None
+    monitor = Monitor.restore(monitor.snapshot(), Policy([rule("is_hot")]))
+    [change] = monitor.tick(monitor.deadline())
+    assert change.incident.resolution == "Its rule has changed, and starts afresh."
+
+
+def test_a_rule_that_says_it_is_idle_still_hears_every_report():
+    heard = []
+    hooks = {"is_idle": lambda self, metrics: True, "on_sample": lambda self, sample, run: heard.append(sample.step)}
+    Monitor("run", "run", Policy([spec(**hooks)])).feed("log", b"step 1 | loss 2.5\nstep 2 | loss 2.4\n", 0.0)
+    assert heard == [1, 2]
+
+
+def test_a_plugins_own_setting_called_regex_is_left_to_it():
+    class Settings(RuleSettings):
+        regex: str = r"(?<=loss )\d"  # which RE2 refuses
+
+    monitor = Monitor("a", "a", Policy([spec(Settings=Settings), HIGH_LOSS]))
+    exercise(monitor)
+    assert (monitor.take_faults(), len(monitor.open_incidents())) == ([], 1)

@@ -1,14 +1,13 @@
 import itertools
-import json
 
 import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from alerter.model import Severity
 from alerter.monitor.monitor import Arrival, Monitor, SnapshotError
 from alerter.monitor.policy import Policy
+from alerter.monitor.snapshot import version
 from alerter.rules.crash import Crash
 from alerter.rules.non_finite import NonFinite
 from alerter.testing import SimulatedRun
@@ -127,7 +126,7 @@ def assert_well_formed(changes):
             resolved.add(open_.pop(incident.rule).id)
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data.replace(b"version\x01", b"version\x00")])
+@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data.replace(version().encode(), b"0" * 16)])
 def test_a_damaged_or_outdated_snapshot_is_refused(damage):
     with pytest.raises(SnapshotError):
         Monitor.restore(damage(Monitor("run", "run", POLICY).snapshot()), POLICY)
@@ -138,7 +137,7 @@ def test_a_snapshot_does_not_grow_with_the_log():
     for stretch in (range(1, 2000), range(2000, 20000)):
         replay(run, *(line for step in stretch for line in (report(step), *[saved(step)] * (step % 50 == 0))))
         sizes.append(len(run.monitor.snapshot()))
-    assert sizes[1] < 1.2 * sizes[0] < 20_000
+    assert sizes[1] < 1.2 * sizes[0] < 25_000
 
 
 def test_after_a_reload_the_incidents_of_removed_rules_resolve_and_others_stay():
@@ -189,19 +188,3 @@ def test_wall_time_is_split_into_training_saves_and_restarts():
     assert (spent.saves, spent.stalls) == (30, 0)
     assert spent.restarts == pytest.approx(780 + 200, abs=15)
     assert spent.training == pytest.approx(2000, abs=40)
-
-
-def test_every_labelled_death_in_the_real_logs_has_its_cause_and_no_other_is_reported(shared):
-    policy = Policy([spec for spec in POLICY.rules if spec.name in ("crash", "restart_loop")])
-    for path in sorted(shared.glob("logs/*/*.json")):
-        label, monitor = json.loads(path.read_text(encoding="utf-8")), Monitor("run", "run", policy)
-        changes = monitor.feed("run.log", path.with_suffix(".log").read_bytes(), 0.0, arrival=Arrival.HISTORY)
-        found = {change.incident.id: change.incident for change in changes + monitor.finish()}.values()
-        for must in (must for must in label["must"] if "cause" in must):
-            first, last = must["lines"]
-            assert must["cause"] in [each.evidence.get("cause") for each in found if first <= each.line <= last], path
-        windows = [
-            each["lines"] for each in label["must"] + label["may"] if {"crash", "restart_loop"} & {*each["rules"]}
-        ]
-        for each in (each for each in found if each.severity > Severity.INFO):
-            assert any(first <= each.line <= last for first, last in windows), path

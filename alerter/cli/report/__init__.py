@@ -11,8 +11,8 @@ from alerter.cli.options import config_option, load_config
 from alerter.cli.replaying import Replay, replay
 from alerter.cli.report import page
 from alerter.model import Plot
-from alerter.monitor.history import CHARTED
 from alerter.notify.masking import masked
+from alerter.run.metrics import CHARTED
 from alerter.sinks.text import printable
 
 _POINTS = 800  # of each curve: about two for each pixel of its width

@@ -11,9 +11,9 @@ from msgspec.structs import asdict
 from alerter import figures
 from alerter.cli.report.curves import Marker, svg
 from alerter.model import Incident, Plot, Severity
-from alerter.monitor.history import WallTime
 from alerter.monitor.overview import Overview
-from alerter.rules.pace import UNITS
+from alerter.run.history import WallTime
+from alerter.run.metrics import SPEEDS
 from alerter.sinks import wording
 from alerter.sinks.text import tidy
 
@@ -93,7 +93,7 @@ def _facts(run: RunReport) -> Iterator[tuple[str, str]]:
     if overview.loss is not None:
         yield "Last loss", figures.number(overview.loss)
     if overview.speed is not None:
-        yield "Last speed", f"{figures.number(overview.speed)} {UNITS.get(overview.speed_metric or '', '')}"
+        yield "Last speed", f"{figures.number(overview.speed)} {SPEEDS.get(overview.speed_metric or '', '')}"
     if overview.last_save_step is not None:
         yield "Last save", f"step {overview.last_save_step:,}"
     if run.launches > 1:

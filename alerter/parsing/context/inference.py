@@ -6,62 +6,18 @@ from alerter.model import Sample
 
 _STOPWATCH_SUSPECTED = 2  # rises in a row from the first report; a step time falls after its warm-up
 _STOPWATCH_PROVEN = 7  # by chance, once in 40,000 runs
-_GLOBAL_TURNS = 2  # epochs that a counter must run on through, to be global for good
 _SHORT_PASS = 0.6  # of the training's length; folds and resampled epochs differ by far less
 
 
-class EpochCounter(Struct):
-    """Does this counter start again with each epoch, or is it the global step?"""
-
-    value: int = 0
-    epoch: int | None = None
-    has_turned: bool = False  # the last report was the first of an epoch
-    rewinds: bool | None = None  # None until an epoch has ended
-    turns: int = 0
-
-    def place_step(self, sample: Sample, step: int, epoch: int, is_nested: bool) -> None:
-        """What is called a step is global until it is seen not to be."""
-        self._observe(step, epoch)
-        if self.rewinds or (self.rewinds is None and is_nested):
-            if sample.batch is None:
-                sample.batch, sample.batches = step, sample.total
-            sample.total = None
-        if self.rewinds:
-            sample.step = None
-
-    def place_batch(self, sample: Sample, batch: int, epoch: int) -> None:
-        """Any other counter is global only once it is seen to be."""
-        self._observe(batch, epoch)
-        if self.rewinds is False:
-            sample.step = batch
-
-    def _observe(self, value: int, epoch: int) -> None:
-        if self.epoch is not None and value == self.value:
-            if epoch > self.epoch + 1:
-                self.rewinds = True  # the same last step, epoch after epoch
-            return
-        has_turned = self.epoch is not None and epoch > self.epoch
-        self.turns += has_turned
-        is_settled = self.rewinds is False and self.turns > _GLOBAL_TURNS  # so a fall is another launch
-        if (has_turned or self.has_turned) and not is_settled:  # some print the new epoch a report before the reset
-            self.rewinds = self.rewinds or value < self.value
-        self.value, self.epoch, self.has_turned = value, epoch, has_turned
-
-
-class LooseCounter(Struct):
-    """Is this bar, or this count with no name, the global step? It is until it starts again."""
+class OpeningNumber(Struct):
+    """A number that only starts the line is its step for as long as it keeps rising."""
 
     value: int = -1
-    rewinds: bool = False
+    has_fallen: bool = False
 
-    def place(self, sample: Sample, count: int, is_guess: bool) -> None:
-        # Several ranks' bars may lag each other; a number that only starts the line must keep rising.
-        self.rewinds |= count <= self.value if is_guess else count * 2 < self.value
-        self.value = count
-        if is_guess:
-            sample.batch = None
-        if not self.rewinds:
-            sample.step = count
+    def place(self, sample: Sample, count: int) -> None:
+        self.has_fallen |= count <= self.value
+        self.value, sample.batch, sample.step = count, None, None if self.has_fallen else count
 
 
 class TimeField(Struct):

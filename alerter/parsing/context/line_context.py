@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from msgspec import Struct, field
 
 from alerter.model import Event, EventKind, Record, Sample
-from alerter.parsing.context.inference import EpochCounter, LooseCounter, TimeField, UnmarkedEvaluations, UntitledBars
+from alerter.parsing.context.inference import OpeningNumber, TimeField, UnmarkedEvaluations, UntitledBars
 from alerter.parsing.context.losses import LossChooser
 from alerter.parsing.grammar.claims import Claim
 from alerter.parsing.grammar.readings import Kind, Reading
@@ -46,10 +46,7 @@ class LineContext(Struct):
     epoch: float | None = None  # None also in a run of one epoch, whose counters cannot start again
     heading: Heading | None = None  # which the next lines belong to
     headings_lead: bool | None = None  # rather than follow the figures that they count; None until the first
-    steps: EpochCounter = field(default_factory=EpochCounter)  # of lines that say their epoch
-    other_steps: EpochCounter = field(default_factory=EpochCounter)  # of the others, which may count another way
-    batches: EpochCounter = field(default_factory=EpochCounter)
-    loose: LooseCounter = field(default_factory=LooseCounter)
+    opening_number: OpeningNumber = field(default_factory=OpeningNumber)
     time_field: TimeField = field(default_factory=TimeField)
     bars: UntitledBars = field(default_factory=UntitledBars)
     unmarked: UnmarkedEvaluations = field(default_factory=UnmarkedEvaluations)
@@ -153,22 +150,19 @@ class LineContext(Struct):
             self._place(sample, reading)
         if sample.step is not None:
             self.last_step = sample.step
-            if reading.counters.total is None and sample.total is None and sample.batch is None:
+            if sample.total is None and sample.batch in (None, sample.step) and sample.batches is None:
                 sample.total = self.total_at(sample.step)
         return (sample,)
 
     def _place(self, sample: Sample, reading: Reading) -> None:
-        """Decide what the sample's global step is, if it has one."""
+        """Complete the sample's counters. Whether they start again with each epoch is for the run to say."""
         counters = reading.counters
         if sample.step is not None:
-            if self.epoch is not None and not counters.is_global:
-                steps = self.other_steps if sample.epoch is None else self.steps
-                steps.place_step(sample, sample.step, int(self.epoch), counters.is_nested)
+            if counters.is_nested and not counters.is_global and sample.batch is None:  # so it may count batches
+                sample.batch, sample.batches, sample.total = sample.step, sample.total, None
         elif sample.batch is not None:
-            if reading.claim and (self.epoch is None or counters.is_guess):
-                self.loose.place(sample, sample.batch, counters.is_guess)
-            elif reading.claim and sample.epoch is not None and not sample.bar:
-                self.batches.place_batch(sample, sample.batch, int(sample.epoch))
+            if reading.claim and counters.is_guess:
+                self.opening_number.place(sample, sample.batch)
         elif self.losses.is_counted:
             sample.elapsed = None  # an epoch's summary has a stopwatch of its own
         elif self.heading and sample.epoch is None:

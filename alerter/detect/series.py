@@ -1,0 +1,151 @@
+"""One metric of a run: its profile, and the detector at two time scales.
+
+`jumps` compares each report with the level just before it. `drifts` compares the medians of a few reports with the best
+level that the run has held. Both work on values that are turned so that up is worse.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from alerter.detect.detector import Detector
+from alerter.detect.excursion import NO_STEP, Point
+from alerter.detect.profile import Profile, is_smoothed
+from alerter.model import Record, Sample
+from alerter.quantiles import median
+
+BLOCK = 5  # reports in each value of `drifts`
+EVALUATION_WEIGHT = 9  # an evaluation is an average already, and counts for so many reports
+RESTLESS = 0.3  # noise or harmless rises beyond this mean a loss near its floor, which swings by factors
+SETBACK = 0.1  # of what it has gained since its start: less than this such a loss gives back without harm
+
+SLOWNESS = "slowness"  # the time of a step, by whatever speed the run prints or its times show
+LOSS_PARTS = "loss_parts"  # their sum, where a log prints no total
+
+
+class SeriesKey(NamedTuple):
+    metric: str
+    direction: Literal["up", "down"] = "up"  # the way that is worse
+
+
+@dataclass(slots=True)  # written at every report, which is slow in a Struct
+class Series:
+    metric: str
+    sign: float = 1.0
+    is_evaluation: bool = False
+    count: int = 0  # values so far
+    regime: int = 0  # that its normal was learned in
+    profile: Profile = field(default_factory=Profile)
+    jumps: Detector = field(default_factory=Detector)
+    drifts: Detector = field(default_factory=Detector)
+    block: list[tuple[float, int, Sample]] = field(default_factory=list)
+    latest: Sample | None = None  # the report that gave the latest value, in this launch
+    is_new_block: bool = False  # the latest value completed one
+
+    def add(self, printed: float, sample: Sample) -> bool:
+        """Take in a value, and say whether there is anything for a rule to look at."""
+        profile, before, self.latest, self.is_new_block = self.profile, self.latest, sample, False
+        if printed == profile.last:
+            profile.repeat(sample, before)
+            if not printed or (sample.bar and self.metric != SLOWNESS):  # no measurement, or the same one redrawn
+                return True
+        elif -math.inf < printed < math.inf:
+            profile.change(printed)
+        else:
+            self.latest = before
+            return False
+        if profile.is_sum and self.metric.startswith("loss"):
+            return False
+        self.count += 1
+        value, jumps = self.sign * printed, self.jumps
+        is_away = jumps.add(value, printed, sample) and self._note_start(jumps, sample, before)
+        self.block.append((value, self.count, sample))
+        if len(self.block) == BLOCK or self.is_evaluation:
+            is_away |= self._add_block()
+        return is_away or profile.repeats >= BLOCK
+
+    def restart(self) -> None:
+        """Learn what is normal afresh."""
+        weight = EVALUATION_WEIGHT if self.is_evaluation else 1
+        self.jumps, self.drifts = Detector(weight), Detector(max(weight, BLOCK), keeps_best=True)
+        self.profile, self.block = Profile(), []
+
+    def interrupt(self) -> None:
+        """The program was started again, and carries on: what is normal stays."""
+        self.jumps.excursion = self.drifts.excursion = self.drifts.last_well = self.latest = None
+        self.block.clear()
+
+    def end_epoch(self) -> None:
+        """Many losses drop as an epoch begins, and rise through it."""
+        level, ended = self.recent_level, self.profile.epoch_end
+        if level is not None and not self.is_held:
+            self.profile.epoch_end = min(self.sign * level, math.inf if ended is None else ended)
+
+    def has_value_from(self, record: Record | None) -> bool:
+        return record is not None and record is self.latest
+
+    @property
+    def recent_level(self) -> float | None:
+        """The median of its latest few values, as printed."""
+        values = (self.jumps.excursion or self.jumps).values[-2 * BLOCK :]
+        return self.sign * median(values) if values else None
+
+    @property
+    def has_improved(self) -> bool:
+        """It has been clearly better than it began."""
+        start = self.sign * self.profile.start
+        return self.drifts.level < start - max(SETBACK, 2 * self.jumps.noise) * abs(start)
+
+    @property
+    def is_held(self) -> bool:
+        """A rule objects to its present excursion."""
+        return any(detector.excursion and detector.excursion.hold for detector in (self.jumps, self.drifts))
+
+    def harmless(self, detector: Detector) -> float:
+        """The highest level that a loss can go back to without harm, however unusual the rise."""
+        level, ended = detector.level, self.profile.epoch_end
+        is_restless = max(self.jumps.noise, *detector.usual[2:3], 0.0) > RESTLESS
+        least = level + (SETBACK if is_restless else SETBACK / 50) * (self.sign * self.profile.start - level)
+        lately = detector.excursion.lately if detector.excursion else None
+        return max([least, *(former + SETBACK * abs(former) for former in (ended, lately) if former is not None)])
+
+    def band(self, detector: Detector) -> tuple[float, float]:
+        """The values that are normal, as printed, for a chart."""
+        level, width = self.sign * detector.level, detector.ceiling - detector.level
+        return level - width, level + width
+
+    def _add_block(self) -> bool:
+        block, drifts, profile = self.block, self.drifts, self.profile
+        block.sort()
+        value, _, sample = block[len(block) // 2]
+        block.clear()
+        self.is_new_block = True
+        if profile.is_signed:
+            distance = max(abs(self.sign * profile.start - value), *map(abs, profile.opening))
+            self.jumps.travel = drifts.travel = (
+                max(drifts.travel, distance) if drifts.excursion is None else drifts.travel
+            )
+        if (
+            drifts.excursion is None
+        ):  # a median calms raw values, but a smoothed series wanders beyond its short-term noise
+            drifts.noise = self.jumps.noise * (1.5 if self.jumps.is_smoothed else 1.25 / math.sqrt(BLOCK))
+        if self.jumps.excursion is None:
+            profile.note_level(value)
+        return drifts.add(value, self.sign * value, sample) and self._note_start(drifts, sample, drifts.last_well)
+
+    def _starts_over(self, point: Point) -> bool:
+        """In a log that counts nothing, a loss that leaps back to its very first value is the next fold's."""
+        sample, first = point.sample, self.profile.opening[0]
+        is_uncounted = sample.step is None and sample.epoch is None and self.metric == "loss"
+        return is_uncounted and math.isclose(point.value, first, rel_tol=SETBACK) and first > 2 * self.jumps.level
+
+    def _note_start(self, detector: Detector, sample: Sample, healthy: Sample | None) -> bool:
+        excursion = detector.excursion
+        if excursion and excursion.length == 1:
+            if detector is self.jumps and self._starts_over(excursion.first):
+                self.restart()
+                return False
+            excursion.healthy = healthy.progress if healthy else NO_STEP
+            excursion.lately = median(self.profile.levels[-5:]) if detector.keeps_best and self.profile.levels else None
+            detector.is_smoothed = is_smoothed(self.jumps.values)
+        return True
