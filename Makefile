@@ -1,8 +1,10 @@
 # Each target makes the virtual environment that it needs. For another interpreter: make test PYTHON=python3.13
 PYTHON ?= python3
 DEV := .venv/bin
+TRAINERS_VENV := .venv-trainers
+TRAINERS_PYTHON ?= $(TRAINERS_VENV)/bin/python
 
-.PHONY: demo test lint test-system bench accuracy generated clean
+.PHONY: demo test lint test-system test-trainers bench accuracy generated clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/alerter demo
@@ -20,6 +22,10 @@ lint: .venv/installed
 test-system: .venv/installed
 	$(DEV)/pytest -m system --numprocesses=2 tests/system
 
+# Real jobs of Transformers, Lightning and torchrun. To use an interpreter that has them, set TRAINERS_PYTHON.
+test-trainers: .venv/installed $(if $(filter $(TRAINERS_VENV)/%,$(TRAINERS_PYTHON)),$(TRAINERS_VENV)/installed)
+	TRAINERS_PYTHON=$(TRAINERS_PYTHON) $(DEV)/pytest -m trainers tests/trainers
+
 # Needs mtail on PATH.
 bench: .venv/installed
 	$(DEV)/python -m benchmarks $(ONLY)
@@ -35,7 +41,13 @@ generated: .venv/installed
 	$(DEV)/python -c 'from alerter.daemon import unit; print(unit.system_unit(), end="")' > systemd/system/alerter.service
 
 clean:
-	rm -rf .venv .venv-demo
+	rm -rf .venv .venv-demo $(TRAINERS_VENV)
+
+# Compiling all of torch would take longer than the tests do.
+$(TRAINERS_VENV)/installed: tests/trainers/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --no-compile --requirement $<
+	touch $@
 
 .venv/installed: EXTRAS := [dev]
 %/installed: pyproject.toml
