@@ -99,6 +99,8 @@ class SlackServer:
         self.spacing_s = spacing_s
         self.scopes = set(SCOPES.values())
         self.is_member = True
+        self.webhook_answer = "ok"  # set it to play one of the services that imitate Slack
+        self.reply_error = None  # refuses every reply in a thread
         self.messages = []
         self.uploads = []
         self.requests = []  # the method of each, refused ones too; a webhook's is "webhook"
@@ -181,7 +183,7 @@ class SlackServer:
         if method == "webhook":
             _require(path == WEBHOOK_PATH, "no_service")
             self._store(payload)
-            return "ok"
+            return self.webhook_answer
         _require(headers.get("Authorization") == f"Bearer {self.token}", "invalid_auth")
         _require(method in self._METHODS, "unknown_method")
         _require(SCOPES[method.partition(".")[0]] in self.scopes, "missing_scope")
@@ -204,6 +206,7 @@ class SlackServer:
         _require(payload.get("channel") in (self.channel, self.channel_name), "channel_not_found")
         _require(self.is_member, "not_in_channel")
         if "thread_ts" in payload:
+            _require(not self.reply_error, self.reply_error)
             _require(not self._find(payload["thread_ts"], "cannot_reply_to_message").thread_ts, "invalid_arguments")
         return {"channel": self.channel, "ts": self._store(payload).ts}
 

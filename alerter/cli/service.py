@@ -64,7 +64,7 @@ def install(config_path: Path | None, system: bool, run_as: str, only_print: boo
 def restart(config_path: Path | None, system: bool) -> None:
     """Check the config, then start the daemon afresh. It goes on where it stopped."""
     with _installed(system) as service:
-        load_checked_config(_config_of(config_path, system))
+        service.prepare_environment_file(load_checked_config(_config_of(config_path, system)))
         _say_running(service, service.restart())
 
 

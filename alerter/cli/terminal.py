@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from alerter.sinks.text import escape_in_json
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -21,4 +23,7 @@ def console(*, stderr: bool = False) -> "Console":
 
 
 def print_json(value: object) -> None:
-    sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
+    line = msgspec.json.encode(value)
+    if not line.isascii() or b"\x7f" in line:
+        line = escape_in_json(line.decode()).encode()
+    sys.stdout.buffer.write(line + b"\n")

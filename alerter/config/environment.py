@@ -1,4 +1,4 @@
-"""The service's environment file, which holds the secrets. Commands read it too, as systemd does."""
+"""The environment file, which holds the secrets. The daemon and every command read it themselves."""
 
 import os
 import re
@@ -7,6 +7,8 @@ from pathlib import Path
 
 from alerter.config import locations
 
+SERVICE_VARIABLE = "ALERTER_SERVICE"  # set by the user's unit, whose other variables are only systemd's defaults
+_EXPORT = re.compile(r"^[ \t]*export[ \t]+", re.MULTILINE)
 _ASSIGNMENT = re.compile(r"\s*(?:export\s+)?([A-Za-z_]\w*)\s*=\s*(.*?)\s*")
 _ESCAPED = re.compile(r"""\\(["\\`$])""")
 _SPECIAL = re.compile(r"""(["\\`$])""")
@@ -29,12 +31,17 @@ def with_variables(text: str, variables: Mapping[str, str]) -> str:
     return "".join(f"{line}\n" for line in [*kept, *(f'{name}="{value}"' for name, value in quoted.items())])
 
 
+def for_systemd(text: str) -> str:
+    """systemd refuses a line that starts with `export`, and writes it to the journal with its secret."""
+    return _EXPORT.sub("", text)
+
+
 class EnvironmentFiles:
     """Adds to `os.environ` from the user's environment file, and from one beside the config."""
 
     def __init__(self, given_config: Path | None) -> None:
         self._given_config = given_config
-        self._applied: dict[str, str] | None = None
+        self._applied: dict[str, str] | None = {} if os.environ.get(SERVICE_VARIABLE) else None
 
     def apply(self) -> None:
         """The first call overrides no variable. Later calls apply those that have changed in a file,

@@ -131,6 +131,10 @@ def sink_problems(sinks: Iterable[SinkHealth]) -> Iterator[Problem]:
             cost = "What it has not taken yet is held, and tried again."
             after_s = 0.0 if sink.lasting else math.inf  # a brief failure opens no incident, but keeps one open
             yield Problem(f"sink {sink.name}", summary, cost, advice, about_sink=sink.name, after_s=after_s)
+        if sink.loss:
+            summary = f"alerter has lost alerts for {sink.name}: {sink.loss}"
+            advice = "`alerter history` lists every incident, and who was told of it."
+            yield Problem(f"loss {sink.name}", summary, "They are not sent again.", advice, resolution=_NOT_AGAIN)
 
 
 def fault_problems(faults: Mapping[str, str]) -> Iterator[Problem]:

@@ -9,6 +9,7 @@ import msgspec
 from alerter.sinks.text import mask, may_need_masking
 
 _MIN_TEXT_LENGTH = 12  # anything shorter is a name of ours, or too short to hold a token
+_NUMBERS = frozenset((float, int))
 
 
 def redacted(snapshot: bytes, secrets: Collection[str], names: Collection[str]) -> bytes:
@@ -21,20 +22,18 @@ def redacted(snapshot: bytes, secrets: Collection[str], names: Collection[str]) 
     def clean(value: Any) -> Any:
         kind = type(value)
         if kind is dict:
-            return {key: clean(item) for key, item in value.items()}
-        if kind is list and value and type(value[-1]) is not float:  # not a window of figures, which is long
+            return {clean(key): clean(item) for key, item in value.items()}
+        if kind is list and not _NUMBERS.issuperset(map(type, value)):  # windows of figures are long
             return [clean(item) for item in value]
         if kind is str and len(value) >= _MIN_TEXT_LENGTH and value not in names:
             return mask(value, secrets)
         return clean_bytes(value) if kind is bytes else value
 
     def clean_bytes(data: bytes) -> bytes:
-        """A rule's own state, an unfinished line, or packed figures."""
+        """A rule's own state, packed figures, or an unfinished line, which need not be valid UTF-8."""
         with suppress(msgspec.DecodeError, UnicodeDecodeError):
-            if isinstance(inner := msgspec.msgpack.decode(data), dict):
-                return msgspec.msgpack.encode(clean(inner))
-        with suppress(UnicodeDecodeError):
-            return mask(data.decode(), secrets).encode()
-        return data
+            if isinstance(inner := msgspec.msgpack.decode(data), dict | list):
+                return data if (cleaned := clean(inner)) == inner else msgspec.msgpack.encode(cleaned)
+        return mask(data.decode(errors="surrogateescape"), secrets).encode(errors="surrogateescape")
 
     return clean_bytes(snapshot)

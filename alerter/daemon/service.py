@@ -4,11 +4,12 @@ import os
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from alerter.config import locations
 from alerter.config.config import Config
-from alerter.config.environment import with_variables
+from alerter.config.environment import for_systemd, with_variables
 from alerter.daemon import unit
 from alerter.slurm.commands import my_name
 from alerter.store.folder import write_atomically
@@ -21,6 +22,7 @@ _CARRIED_OVER = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR"),
     *("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy", "TZ"),
 )
+_NEEDED_AT_START = ("LD_LIBRARY_PATH", "PYTHONPATH", "TZ", "XDG_CONFIG_HOME")  # before alerter can read that file
 _TIMEOUT_S = 120  # longer than systemd waits for a unit to be ready
 
 
@@ -44,10 +46,11 @@ class Service:
         # -P: a folder named `alerter` in the unit's working directory, such as a clone, must not be imported.
         program = unit.command_line([sys.executable, "-P", "-m", "alerter"])
         options = f" {unit.command_line(['--config', str(config.file.absolute())])}" if config.file else ""
-        environment_file = str(self.environment_file(config)).replace("%", "%%")
         if self.system:
+            environment_file = str(self.environment_file(config)).replace("%", "%%")
             return unit.system_unit(program, options, environment_file, run_as)
-        return unit.user_unit(program, options, environment_file, socket.gethostname())
+        variables = {name: os.environ[name] for name in _NEEDED_AT_START if name in os.environ}
+        return unit.user_unit(program, options, variables, socket.gethostname())
 
     def variables(self, config: Config) -> dict[str, str]:
         """What the service needs of this shell's environment, and what commands need to find the service."""
@@ -68,6 +71,7 @@ class Service:
             self.unit_file.write_text(self.unit_text(config, run_as), encoding="utf-8")
         except OSError as error:
             raise ServiceError(f"cannot write {error.filename}: {error.strerror}") from None
+        self.prepare_environment_file(config)
         self.systemctl("daemon-reload")
         self.systemctl("enable", unit.NAME)
 
@@ -75,6 +79,14 @@ class Service:
         self.systemctl("disable", "--now", unit.NAME)
         self.unit_file.unlink()
         self.systemctl("daemon-reload")
+
+    def prepare_environment_file(self, config: Config) -> None:
+        """If systemd reads it, as under the system's unit or an older user's, leave no line that systemd would log."""
+        file = self.environment_file(config)
+        with suppress(OSError):
+            text = os.fsdecode(file.read_bytes())
+            if for_systemd(text) != text and "\nEnvironmentFile=" in self.unit_file.read_text(encoding="utf-8"):
+                write_atomically(file, os.fsencode(for_systemd(text)))
 
     def restart(self) -> int:
         """Returns the process id. `systemctl` exits 0 when a condition skips the unit, so the state decides."""

@@ -4,7 +4,9 @@ They use nothing newer than systemd 239, and no hardening that fails in a user m
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+
+from alerter.config.environment import SERVICE_VARIABLE
 
 NAME = "alerter.service"
 
@@ -22,8 +24,7 @@ ExecStart={program} run{options}
 # A reload is asynchronous, so a bad config is refused here, where systemctl can say so.
 ExecReload={program} check --quiet{options}
 ExecReload=/bin/kill -HUP $MAINPID
-# Secrets, PATH and proxy. Keep it at mode 0600.
-EnvironmentFile=-{environment_file}
+{environment}
 Environment=PYTHONUNBUFFERED=1 PYTHONFAULTHANDLER=1
 WatchdogSec=60
 Restart=on-failure
@@ -39,6 +40,14 @@ NoNewPrivileges=yes
 WantedBy={target}
 """
 
+_USER_ENVIRONMENT = """\
+# alerter itself reads secrets, PATH and proxy from ~/.config/alerter/alerter.env: systemd would log a line it refuses.
+Environment={variables}"""
+
+_SYSTEM_ENVIRONMENT = """\
+# Secrets, PATH and proxy. Keep it at mode 0600, and write no `export`: systemd would log that line.
+EnvironmentFile=-{file}"""
+
 _SYSTEM_IDENTITY = """\
 # This user must be able to read the logs.
 User={user}
@@ -52,16 +61,18 @@ ProtectSystem=full
 def user_unit(
     program: str = "%h/.local/bin/alerter",
     options: str = "",
-    environment_file: str = "%h/.config/alerter/alerter.env",
+    variables: Mapping[str, str] | None = None,
     host: str | None = None,
 ) -> str:
+    """`variables` are those that must be set before Python starts. Anyone may see them."""
+    assignments = [f"{name}={value}" for name, value in {SERVICE_VARIABLE: "1", **(variables or {})}.items()]
     pin = f"ConditionHost={host}" if host else "#ConditionHost=login1"
     return _TEXT.format(
         flag="",
         placement=f"# A shared home enables the unit on every login node: run it on this one only.\n{pin}",
         program=program,
         options=options,
-        environment_file=environment_file,
+        environment=_USER_ENVIRONMENT.format(variables=" ".join(map(_quoted, assignments))),
         identity="",
         target="default.target",
     )
@@ -78,7 +89,7 @@ def system_unit(
         placement="Wants=network-online.target\nAfter=network-online.target remote-fs.target",
         program=program,
         options=options,
-        environment_file=environment_file,
+        environment=_SYSTEM_ENVIRONMENT.format(file=environment_file),
         identity=_SYSTEM_IDENTITY.format(user=user),
         target="multi-user.target",
     )
@@ -86,8 +97,12 @@ def system_unit(
 
 def command_line(words: Sequence[str]) -> str:
     """As `ExecStart=` reads it."""
-    escaped = (re.sub(r'(["\\])', r"\\\1", word).replace("%", "%%").replace("$", "$$") for word in words)
-    return " ".join(word if re.fullmatch(r"[\w@%+=:,./-]+", word) else f'"{word}"' for word in escaped)
+    return " ".join(_quoted(word.replace("$", "$$")) for word in words)
+
+
+def _quoted(word: str) -> str:
+    escaped = re.sub(r'(["\\])', r"\\\1", word).replace("%", "%%")
+    return escaped if re.fullmatch(r"[\w@%+=:,./-]+", escaped) else f'"{escaped}"'
 
 
 def pinned_host(text: str) -> str | None:

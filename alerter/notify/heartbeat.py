@@ -21,8 +21,11 @@ class HeartbeatSettings(Settings, frozen=True, kw_only=True):
 def ping(settings: HeartbeatSettings) -> str | None:
     """Blocks. Returns why it failed, in words that do not hold the URL."""
     import http.client
+    import ssl
     import urllib.error
     import urllib.request
+
+    from alerter.sinks.http import certificate_problem
 
     try:
         with urllib.request.urlopen(settings.url, timeout=_TIMEOUT_S):
@@ -31,4 +34,6 @@ def ping(settings: HeartbeatSettings) -> str | None:
         return f"HTTP {error.code}"
     except (OSError, ValueError, http.client.HTTPException) as error:
         reason = getattr(error, "reason", error)
+        if isinstance(reason, ssl.SSLCertVerificationError):
+            return certificate_problem(reason)
         return getattr(reason, "strerror", None) or type(reason).__name__

@@ -1,5 +1,6 @@
 """The queue of a sink that a program reads: each change is sent by itself, in order."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from itertools import takewhile
 
@@ -17,9 +18,8 @@ REPEAT_RESOLUTION_S = 300.0  # how long Alertmanager asks to be told again of a 
 
 @dataclass
 class MachineQueue(SinkQueue):
-    _resolutions_to_repeat: dict[str, tuple[float, Notification]] = field(
-        default_factory=dict
-    )  # each with when it is next due
+    # Each with when it is next due.
+    _resolutions_to_repeat: dict[str, tuple[float, Notification]] = field(default_factory=dict)
 
     def enqueue(self, record: IncidentRecord, wall: float, *, reminder: bool = False) -> None:
         self._resolutions_to_repeat.pop(record.incident.id, None)
@@ -40,9 +40,8 @@ class MachineQueue(SinkQueue):
                 self._unstored[incident_id] = resolution
                 self._resolutions_to_repeat[incident_id] = wall + self.sink.repeat_s, resolution
 
-    def _choose(self, wall: float, deferred: set[str]) -> OutgoingMessage | None:
-        while self.outbox:
-            entry = next((entry for entry in self.outbox if entry.subject not in deferred), next(iter(self.outbox)))
+    def _choose(self, wall: float, deferred: set[str], postponed: Container[str]) -> OutgoingMessage | None:
+        while entry := self._oldest_except(deferred, postponed) or self._oldest_except(postponed):
             if wall - entry.time > STALE_S:
                 entry = self._drop_superseded(entry)
             draft = draft_incident([entry], self.conversations.get(entry.subject))
@@ -50,6 +49,9 @@ class MachineQueue(SinkQueue):
                 return OutgoingMessage(draft.message, [draft])
             self._decline(draft, wall)
         return None
+
+    def _oldest_except(self, *subjects: Container[str]) -> OutboxEntry | None:
+        return next((entry for entry in self.outbox if not any(entry.subject in some for some in subjects)), None)
 
     def _drop_superseded(self, first: OutboxEntry) -> OutboxEntry:
         """Drop all but the last of an incident's entries before its resolution, and return that one."""

@@ -11,6 +11,7 @@ Delivery is at least once. A result is committed before that sink's next send st
 repeated. Only the core's thread uses a Notifier, and it waits for a sink only in `wait` and `stop`.
 """
 
+import logging
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import wait
 from functools import partial
@@ -18,6 +19,7 @@ from itertools import product
 
 from msgspec.structs import replace
 
+from alerter import figures
 from alerter.model import Change, Incident
 from alerter.monitor.overview import Overview
 from alerter.notify import wording
@@ -35,8 +37,11 @@ from alerter.notify.sender import SinkSender
 from alerter.notify.settings import NotifySettings
 from alerter.notify.silences import Silences
 from alerter.notify.sink_queue import SinkQueue
+from alerter.notify.sink_state import SinkState
 from alerter.sinks.protocol import Sink
 from alerter.store import Store
+
+log = logging.getLogger(__name__)
 
 
 class Notifier:
@@ -55,7 +60,8 @@ class Notifier:
         self._chart_sender = ChartSender()
         self._senders: dict[str, SinkSender] = {}
         self._now = self._wall = 0.0  # as of the last `deliver`
-        for name in (Outbox.stored_sinks(store) | Conversations.stored_sinks(store)) - sinks.keys():
+        stored = Outbox.stored_sinks(store) | Conversations.stored_sinks(store) | SinkState.stored_sinks(store)
+        for name in stored - sinks.keys():
             self._discard(name, Outbox(store, name), Conversations(store, name))
         self.reconfigure(sinks, settings, secrets)
 
@@ -133,7 +139,7 @@ class Notifier:
         return min((moment for moment in due if moment is not None), default=None)
 
     def health(self) -> list[SinkHealth]:
-        return [sender.health(self._now) for sender in self._senders.values()]
+        return [sender.health(self._now, self._wall) for sender in self._senders.values()]
 
     def prune(self, wall: float) -> None:
         self._incident_log.prune(wall)
@@ -194,14 +200,19 @@ class Notifier:
             PeopleQueue if sink.for_people else MachineQueue, name, sink, self._settings, self._incident_log
         )
         if sender := self._senders.get(name):
-            sender.reconfigure(queue(sender.queue.outbox, sender.queue.conversations), self._secrets)
+            sender.reconfigure(
+                queue(sender.queue.outbox, sender.queue.conversations, sender.queue.state), self._secrets
+            )
         else:
-            stored = queue(Outbox(self._store, name), Conversations(self._store, name))
+            stored = queue(Outbox(self._store, name), Conversations(self._store, name), SinkState(self._store, name))
             self._senders[name] = SinkSender(stored, self._secrets, self._chart_sender, self._wake)
 
     def _discard(self, sink: str, outbox: Outbox, conversations: Conversations) -> None:
         for entry in outbox:
             self._incident_log.note(entry.incident.id, sink, WithheldReason.SINK_REMOVED)
+        if outbox:
+            log.warning("sink %s has left the config with %s unsent", sink, figures.count(len(outbox), "message"))
         outbox.remove(list(outbox))
+        SinkState(self._store, sink).forget()
         for conversation in list(conversations):
             conversations.close(conversation.subject)

@@ -12,7 +12,7 @@ from alerter.notify.incident_log import RunGroup
 from alerter.store import Store
 
 _TABLE = "outbox"
-MAX_ENTRIES = 5000  # for each sink: 1,000 runs can open and resolve two incidents each while it is down
+MAX_ENTRIES = 50_000  # for each sink: the most runs that are followed can open and resolve two incidents each at once
 
 
 class OutboxEntry(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -1,6 +1,7 @@
 """The queue of a sink that people read. It holds one entry for each incident: the latest."""
 
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -35,9 +36,9 @@ class PeopleQueue(SinkQueue):
     def enqueue_digest(self, digest: Bulletin) -> None:
         self._unstored["digest"] = digest
 
-    def _choose(self, wall: float, deferred: set[str]) -> OutgoingMessage | None:
+    def _choose(self, wall: float, deferred: set[str], postponed: Container[str]) -> OutgoingMessage | None:
         """Alerts go first, the most severe first, and edits go last. A flood becomes a summary."""
-        drafts = self._wanted_drafts(wall)
+        drafts = [draft for draft in self._wanted_drafts(wall) if draft.subject not in postponed]
         drafts = [draft for draft in drafts if draft.subject not in deferred] or drafts
         drafts.sort(key=lambda draft: (draft.is_alert, draft.severity), reverse=True)
         posts = [draft for draft in drafts if not draft.is_edit]

@@ -10,9 +10,7 @@ from alerter.sinks.protocol import MessageRefusedError, SendError, SinkRefusedEr
 FIRST_DELAY_S = 1.0
 MAX_DELAY_S = 30.0  # also the longest that an alert waits once its sink is back
 HOLD_S = 60.0  # between tries of a sink that refuses, since inviting the bot to its channel needs no reload
-MAX_RETRY_AFTER_S = 3600.0  # a longer Retry-After is capped at this
 LASTING_S = 120.0  # shorter failures are common, and are not reported
-REMEMBER_LOSS_S = 3600.0  # so that a sink that refuses one message in ten is reported once, not each time
 
 
 class SinkHealth(Struct, frozen=True):
@@ -20,6 +18,7 @@ class SinkHealth(Struct, frozen=True):
     queued: int
     failing: str | None
     lasting: bool  # it has lasted long enough, or is serious enough, to be reported
+    loss: str | None = None  # why it has recently lost a message
 
 
 class RetryState:
@@ -34,46 +33,38 @@ class RetryState:
         self.suspects: set[str] = set()  # the subjects that raised since the last success
         self._raised_before: set[str] = set()
         self._backoff_s = FIRST_DELAY_S
-        self._failing: str | None = None
+        self.failing: str | None = None
         self._failing_since = math.inf
-        self._lasting = False
+        self.lasting = False
         self._is_held = False
-        self._lost: str | None = None
-        self._lost_at = -math.inf
 
     def succeeded(self, subjects: set[str]) -> None:
         self._raised_before = (self._raised_before | self.suspects) - subjects
         self.suspects = set()
         self._backoff_s = FIRST_DELAY_S
-        self._failing, self._failing_since, self._lasting = None, math.inf, False
+        self.failing, self._failing_since, self.lasting = None, math.inf, False
         self._is_held = False
 
     def release(self) -> None:
-        """Retry a refusing sink now, since the cause may have been fixed. A server's `Retry-After` still applies."""
+        """Retry a refusing sink now, since the cause may have been fixed."""
         if self._is_held:
             self.not_before = -math.inf
 
-    def failed(self, error: BaseException, reason: str, subjects: set[str], now: float) -> bool:
-        """True if the message is to be tried again."""
+    def failed(self, error: BaseException, reason: str, subjects: set[str], now: float, wait_s: float) -> bool:
+        """True if the message is to be tried again. `wait_s` is how long it has to wait, whatever the backoff."""
         raised = not isinstance(error, SendError)
         is_poison = raised and (not subjects or subjects & self._raised_before)  # a digest gets only one chance
         if is_poison or isinstance(error, MessageRefusedError):
-            self._lost, self._lost_at = f"a message was given up: {reason}", now
             self.succeeded(subjects)
             return False
         if raised:
             self.suspects |= subjects
         self.not_before = now + self._delay_s(error)
-        self._failing, self._failing_since = reason, min(self._failing_since, now)
+        self.failing, self._failing_since = reason, min(self._failing_since, now)
         self._is_held = isinstance(error, SinkRefusedError)
         needs_a_person = raised or self._is_held
-        self._lasting |= needs_a_person or self.not_before - self._failing_since >= LASTING_S
+        self.lasting |= needs_a_person or max(self.not_before, now + wait_s) - self._failing_since >= LASTING_S
         return True
-
-    def problem(self, now: float) -> tuple[str | None, bool]:
-        """What is wrong, and whether it is lasting."""
-        lost = self._lost if now - self._lost_at < REMEMBER_LOSS_S else None
-        return self._failing or lost, self._lasting or bool(lost)
 
     def _delay_s(self, error: BaseException) -> float:
         if isinstance(error, SinkRefusedError):
@@ -81,5 +72,4 @@ class RetryState:
         # jitter, so that daemons that failed together do not retry together
         backoff_s = random.uniform(self._backoff_s / 2, self._backoff_s)
         self._backoff_s = min(2 * self._backoff_s, MAX_DELAY_S)
-        asked_s = error.retry_after if isinstance(error, SendError) else None
-        return max(backoff_s, min(asked_s or 0.0, MAX_RETRY_AFTER_S))
+        return backoff_s

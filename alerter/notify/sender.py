@@ -15,7 +15,7 @@ from alerter.notify.chart_sender import ChartSender
 from alerter.notify.retry import LASTING_S, RetryState, SinkHealth
 from alerter.notify.sink_queue import OutgoingMessage, SinkQueue
 from alerter.notify.worker import Worker
-from alerter.sinks.protocol import Bulletin, Notification, Receipt, SendError, Sink
+from alerter.sinks.protocol import Bulletin, Notification, Receipt, SendError, Sink, UncertainSendError
 from alerter.sinks.text import clip, mask, printable
 
 log = logging.getLogger(__name__)
@@ -47,6 +47,7 @@ class SinkSender:
         if _configuration(queue.sink) != _configuration(self.queue.sink):
             self._retry = RetryState()
         self._retry.release()
+        queue.resume()
         if queue.sink is not self.queue.sink:
             self._worker.submit(partial(_close, self.queue.sink))  # once its last send has returned
         self.queue = queue
@@ -64,6 +65,7 @@ class SinkSender:
         else:
             self._retry.succeeded(outgoing.subjects)
             self.queue.delivered(outgoing, result.result(), wall)
+            self.queue.resume()
             self._chart_sender.send_chart_for(self.queue.sink, outgoing.message, result.result(), self._secrets)
         return True
 
@@ -71,20 +73,22 @@ class SinkSender:
         """Start the next send, if one is due. Returns when to call again, or None if only a new event can matter."""
         if self.pending or not self.queue.has_pending:
             return None
-        if now < self._retry.not_before:
-            return self._retry.not_before
-        if outgoing := self.queue.next_message(wall, self._retry.suspects):
+        if (wait_s := max(self._retry.not_before - now, self.queue.state.retry_wait_s(wall))) > 0:
+            return max(self._retry.not_before, now + wait_s)
+        postponed = self.queue.state.postponed(wall)
+        if outgoing := self.queue.next_message(wall, self._retry.suspects, postponed):
             sink = self.queue.sink
             self.pending = PendingSend(sink, outgoing, now, self._worker.submit(partial(_send, sink, outgoing.message)))
             self.pending.result.add_done_callback(lambda _: self._wake())
             return None
-        return now + 60 - wall % 60 if self.queue.outbox else None  # quiet hours end on a whole minute
+        to_next_minute_s = 60 - wall % 60  # when quiet hours may end
+        return now + min([to_next_minute_s, *postponed.values()]) if self.queue.outbox else None
 
-    def health(self, now: float) -> SinkHealth:
-        failing, lasting = self._retry.problem(now)
+    def health(self, now: float, wall: float) -> SinkHealth:
+        failing, lasting = self._retry.failing, self._retry.lasting
         if self.pending and now - self.pending.started_at >= LASTING_S:
             failing, lasting = f"no answer in over {figures.duration(LASTING_S)}", True
-        return SinkHealth(self.queue.name, len(self.queue.outbox), failing, lasting)
+        return SinkHealth(self.queue.name, len(self.queue.outbox), failing, lasting, self.queue.state.recent_loss(wall))
 
     def close(self) -> None:
         if self.pending and self.pending.sink is not self.queue.sink:
@@ -98,9 +102,15 @@ class SinkSender:
             if outgoing.message.event == "opened":  # its next try is an update, which gets no chart
                 self._chart_sender.send_chart_for(self.queue.sink, outgoing.message, error.receipt, self._secrets)
         reason = _explain(error, self._secrets)
-        if not self._retry.problem(now)[0]:
+        state = self.queue.state
+        if not self._retry.failing:
             log.warning("sink %s failed: %s", self.queue.name, reason)
-        if not self._retry.failed(error, reason, outgoing.subjects, now):
+        if isinstance(error, SendError) and error.retry_after:
+            state.note_retry_after(error.retry_after, wall)
+        if isinstance(error, UncertainSendError):
+            self.queue.assume_delivered(outgoing, state.note_uncertain(outgoing.subjects, wall), reason, wall)
+        wait_s = max([state.retry_wait_s(wall), *state.postponed(wall).values()])
+        if not self._retry.failed(error, reason, outgoing.subjects, now, wait_s):
             self.queue.undeliverable(outgoing, reason, wall)
 
 

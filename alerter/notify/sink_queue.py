@@ -5,7 +5,7 @@ incident also gets its resolution. There is no clock and no I/O here: `SinkSende
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
 from msgspec import Struct
@@ -15,7 +15,9 @@ from alerter.notify.conversations import Conversation, Conversations
 from alerter.notify.drafts import Draft
 from alerter.notify.incident_log import IncidentLog, IncidentRecord, WithheldReason
 from alerter.notify.outbox import Outbox, OutboxEntry
+from alerter.notify.routing import HEALTH_RULE
 from alerter.notify.settings import NotifySettings
+from alerter.notify.sink_state import SinkState
 from alerter.sinks.protocol import Bulletin, Notification, Receipt, Sink
 
 STALE_S = 600.0  # after this long in the outbox, only an incident's current state is worth sending
@@ -40,6 +42,7 @@ class SinkQueue(ABC):
     incident_log: IncidentLog
     outbox: Outbox
     conversations: Conversations
+    state: SinkState
     _unstored: dict[str, Notification | Bulletin] = field(default_factory=dict)  # sent last, and not worth storing
 
     @abstractmethod
@@ -47,7 +50,7 @@ class SinkQueue(ABC):
         """Queue the incident as it stands."""
 
     @abstractmethod
-    def _choose(self, wall: float, deferred: set[str]) -> OutgoingMessage | None: ...
+    def _choose(self, wall: float, deferred: set[str], postponed: Container[str]) -> OutgoingMessage | None: ...
 
     @abstractmethod
     def _subject(self, record: IncidentRecord) -> str: ...
@@ -62,9 +65,8 @@ class SinkQueue(ABC):
 
     def is_following(self, record: IncidentRecord) -> bool:
         """True if the sink has been sent this incident, or has it queued."""
-        return (
-            self.conversations.includes(self._subject(record), record.incident.id) or record.incident.id in self.outbox
-        )
+        incident_id = record.incident.id
+        return incident_id in self.outbox or self.conversations.includes(self._subject(record), incident_id)
 
     def due_reminders(self, wall: float) -> Iterator[IncidentRecord]:
         for conversation in self.conversations:
@@ -85,11 +87,15 @@ class SinkQueue(ABC):
             else:
                 self.conversations.close(conversation.subject)
 
-    def next_message(self, wall: float, deferred: set[str]) -> OutgoingMessage | None:
-        """What to send now. The `deferred` subjects go only when nothing else is waiting."""
-        return self._choose(wall, deferred) or next(
-            (OutgoingMessage(message, []) for message in self._unstored.values()), None
-        )
+    def next_message(self, wall: float, deferred: set[str], postponed: Container[str]) -> OutgoingMessage | None:
+        """What to send now. `deferred` subjects go only when nothing else is waiting, and `postponed` ones not yet."""
+        unstored = (OutgoingMessage(message, []) for message in self._unstored.values())
+        return self._choose(wall, deferred, postponed) or next(unstored, None)
+
+    def resume(self) -> None:
+        """The sink may work again, so the messages that may not have arrived need wait no longer."""
+        if self.state.has_uncertain:
+            self.state.resume({entry.subject for entry in self.outbox})
 
     def delivered(self, outgoing: OutgoingMessage, receipt: Receipt | None, wall: float) -> None:
         self._forget_unstored(outgoing)
@@ -113,7 +119,21 @@ class SinkQueue(ABC):
         self._forget_unstored(outgoing)
         for draft in outgoing.drafts:
             self._skip(draft, wall)
+        self._note_loss(outgoing.drafts, f"a message was given up: {why}", why, wall)
+
+    def assume_delivered(self, outgoing: OutgoingMessage, subjects: set[str], why: str, wall: float) -> None:
+        """Stop trying these subjects. They may have arrived, so their reminders and resolutions are still sent."""
+        self._forget_unstored(outgoing)
+        if drafts := [draft for draft in outgoing.drafts if draft.subject in subjects]:
+            self.delivered(replace(outgoing, drafts=drafts), None, wall)
+            self._note_loss(drafts, f"a message may not have arrived: {why}", why, wall)
+
+    def _note_loss(self, drafts: list[Draft], loss: str, why: str, wall: float) -> None:
+        """The loss of our own health report is not reported, since that report could be lost in turn."""
+        for draft in drafts:
             self._note(draft, WithheldReason.UNDELIVERABLE, why)
+        if not drafts or any(draft.incidents[0].rule != HEALTH_RULE for draft in drafts):
+            self.state.note_loss(loss, wall)
 
     def _delivered_singly(self, draft: Draft, receipt: Receipt | None, wall: float) -> None:
         if draft.is_resolution:
@@ -164,12 +184,13 @@ class SinkQueue(ABC):
         )
 
     def _add(self, entry: OutboxEntry) -> None:
-        """In a full outbox, the oldest incident that the sink has not heard of makes room."""
+        """In a full outbox, the oldest incident of a run that the sink has not been sent makes room."""
         if self.outbox.is_full:
-            unheard = (old for old in self.outbox if not self.conversations.includes(old.subject, old.incident.id))
-            if oldest := next(unheard, None):
+            unsent = (old for old in self.outbox if not self.conversations.includes(old.subject, old.incident.id))
+            if oldest := next((old for old in unsent if old.incident.rule != HEALTH_RULE), None):
                 self.outbox.withdraw(oldest.incident.id)
                 self.incident_log.note(oldest.incident.id, self.name, WithheldReason.OUTBOX_FULL)
+                self.state.note_loss("its outbox was full, so the oldest messages were dropped", entry.time)
         self.outbox.add(entry)
 
     def _wants(self, draft: Draft) -> bool:
@@ -179,10 +200,9 @@ class SinkQueue(ABC):
             return True
 
     def _forget_unstored(self, outgoing: OutgoingMessage) -> None:
-        if not outgoing.drafts:
-            self._unstored = {
-                key: message for key, message in self._unstored.items() if message is not outgoing.message
-            }
+        oldest = next(iter(self._unstored), "")  # they are sent in order
+        if self._unstored.get(oldest) is outgoing.message:
+            del self._unstored[oldest]
 
     def _note(self, draft: Draft, reason: WithheldReason, detail: str = "") -> None:
         for entry in draft.entries:

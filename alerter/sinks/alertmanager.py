@@ -16,7 +16,7 @@ from alerter.model import Incident
 from alerter.settings import Secret
 from alerter.sinks import http, wording
 from alerter.sinks.payload import timestamp
-from alerter.sinks.protocol import Notification, Receipt, SendError, Sink
+from alerter.sinks.protocol import Notification, Receipt, SendError, Sink, UncertainSendError
 
 _REPEAT_S = 60.0
 _LIFETIME_S = 5 * _REPEAT_S  # outlasts a restart of the daemon, or a few lost repeats
@@ -86,7 +86,7 @@ class AlertmanagerSink(Sink):
             if url not in self._failed_at and len(self.settings.url) > 1:
                 _log.warning("an Alertmanager peer is missing alerts: %s", error)
             self._failed_at[url] = time.monotonic()
-            return error
+            return SendError(str(error)) if isinstance(error, UncertainSendError) else error  # a repeat does no harm
         self._failed_at.pop(url, None)
         return None
 

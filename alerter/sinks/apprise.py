@@ -15,7 +15,7 @@ from alerter import settings
 from alerter.model import Severity
 from alerter.settings import Secret
 from alerter.sinks import http, wording
-from alerter.sinks.protocol import Bulletin, Notification, SendError, Sink
+from alerter.sinks.protocol import Bulletin, Notification, SendError, Sink, UncertainSendError
 from alerter.sinks.text import break_mentions_and_links, clip
 
 _TIMEOUT_S = 30
@@ -24,6 +24,7 @@ _BULLETIN_LENGTH = 1800  # characters; Discord takes 2,000
 _TYPES = {Severity.INFO: "info", Severity.WARNING: "warning", Severity.CRITICAL: "failure"}
 _RESOLVED_TYPE = "success"
 _HTTP_STATUS = re.compile(r"error=([345]\d\d)\b")  # how Apprise's services log a refusal
+_UNANSWERED = re.compile(r"Socket Exception: .*(Read timed out|Connection aborted)")  # and an unanswered request
 
 _log = logging.getLogger(__name__)
 
@@ -79,18 +80,29 @@ class _Destination:
         except ImportError:
             raise ValueError("this sink needs the apprise extra: install alerter again as alerter[apprise]") from None
 
-        logging.getLogger("apprise").propagate = False  # its messages quote parts of the URL
+        logger = logging.getLogger("apprise")
+        logger.propagate = False  # its messages quote parts of the URL
+        logger.setLevel(logging.DEBUG)  # only these say why a request failed
         service = apprise.Apprise.instantiate(url.strip())
         if service is None:
             raise ValueError("Apprise does not understand url: `apprise --details` lists its services and their URLs")
+        if service.overflow_mode == apprise.OverflowMode.UPSTREAM:  # Apprise's default sends what does not fit as it is
+            service.overflow_mode = apprise.OverflowMode.TRUNCATE
         self.name = str(service.service_name)
         self._apprise = apprise.Apprise(service)
 
     def send(self, title: str, body: str, kind: str) -> SendError | None:
-        with self._apprise.notify(body, title, kind, body_format="text", timeout=_TIMEOUT_S) as result:
+        import apprise
+
+        with self._apprise.notify(
+            body, title, kind, body_format="text", timeout=_TIMEOUT_S, log_level=logging.DEBUG
+        ) as result:
             if result:
                 return None
-            status = _HTTP_STATUS.search(" ".join(entry.message for entry in result.logs()))
-        if status:
+            logs = list(result.logs())
+            timed_out = result.status == apprise.AppriseResultStatus.TIMEOUT
+        if timed_out or any(_UNANSWERED.match(entry.message) for entry in logs):
+            return UncertainSendError(f"{self.name} did not answer")
+        if status := _HTTP_STATUS.search(" ".join(entry.message for entry in logs if entry.level != "DEBUG")):
             return http.refusal(self.name, int(status[1]), {})
         return SendError(f"{self.name} did not take the message: `apprise -vv -b test URL` shows why")

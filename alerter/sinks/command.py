@@ -17,7 +17,14 @@ from msgspec import Meta
 from alerter import figures, settings
 from alerter.settings import Duration
 from alerter.sinks import payload
-from alerter.sinks.protocol import MessageRefusedError, Notification, SendError, Sink, SinkRefusedError
+from alerter.sinks.protocol import (
+    MessageRefusedError,
+    Notification,
+    SendError,
+    Sink,
+    SinkRefusedError,
+    UncertainSendError,
+)
 from alerter.sinks.text import printable, tidy
 
 _TAIL_BYTES = 4096  # of standard error, which is searched for a last line
@@ -84,7 +91,7 @@ class CommandSink(Sink):
                 process.communicate(payload.encode(notification), self.settings.timeout)
             except subprocess.TimeoutExpired:
                 waited = figures.duration(self.settings.timeout)
-                raise SendError(f"{self._program} did not finish in {waited}, and was killed") from None
+                raise UncertainSendError(f"{self._program} did not finish in {waited}, and was killed") from None
             finally:
                 self._kill()
         return process.returncode

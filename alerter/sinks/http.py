@@ -2,7 +2,9 @@
 
 import base64
 import math
+import os
 import re
+import ssl
 import time
 import urllib.request
 from collections.abc import Mapping
@@ -12,12 +14,14 @@ from http.client import HTTPException
 from urllib.error import HTTPError, URLError
 from urllib.parse import unquote, urlsplit
 
-from alerter.sinks.protocol import MessageRefusedError, SendError, SinkRefusedError
+from alerter.sinks.protocol import MessageRefusedError, SendError, SinkRefusedError, UncertainSendError
 
 _MAX_RETRY_AFTER_S = 3600.0  # a longer Retry-After is probably a mistake
 _WORTH_RETRYING = (408, 409, 423, 425, 429)
 _BAD_MESSAGE = (400, 413, 422)
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
+_CA_BUNDLES = ("/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/certs/ca-certificates.crt", "/etc/ssl/ca-bundle.pem")
+_UNKNOWN_ISSUER = (2, 18, 19, 20, 21)  # OpenSSL's codes for a chain that leads to no trusted certificate
 
 
 def check_url(key: str, url: str) -> None:
@@ -68,6 +72,8 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 def refusal(host: str, status: int, headers: Mapping[str, str]) -> SendError:
     """The answer's body is left out, since servers and proxies echo what they were sent."""
     reason = f"{host} answered {status} {_PHRASES.get(status, '')}".rstrip()
+    if status == HTTPStatus.GATEWAY_TIMEOUT:  # it was passed on, and may have been acted on
+        return UncertainSendError(reason, retry_after=retry_after(headers))
     if status >= 500 or status in _WORTH_RETRYING:
         return SendError(reason, retry_after=retry_after(headers))
     if status in _BAD_MESSAGE:
@@ -78,12 +84,26 @@ def refusal(host: str, status: int, headers: Mapping[str, str]) -> SendError:
 
 
 def unreachable(host: str, error: Exception) -> SendError:
-    cause = error.reason if isinstance(error, URLError) else error
+    """urllib wraps in URLError what goes wrong before the request is out. After that, it may have arrived."""
+    cause, failure = (error.reason, SendError) if isinstance(error, URLError) else (error, UncertainSendError)
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return SinkRefusedError(f"cannot trust {host}: {certificate_problem(cause)}")
     if isinstance(cause, TimeoutError):
-        return SendError(f"{host} did not answer in time; if this node needs a proxy, set HTTPS_PROXY")
+        return failure(f"{host} did not answer in time; if this node needs a proxy, set HTTPS_PROXY")
     if isinstance(cause, OSError):
-        return SendError(f"cannot reach {host}: {cause.strerror or cause}")
-    return SendError(f"{host} gave no answer that could be understood ({type(cause).__name__})")
+        return failure(f"cannot reach {host}: {cause.strerror or cause}")
+    return failure(f"{host} gave no answer that could be understood ({type(cause).__name__})")
+
+
+def certificate_problem(error: ssl.SSLCertVerificationError) -> str:
+    """Why a server's certificate was refused, and what to do. A Python built elsewhere may find no CA certificates."""
+    if error.verify_code not in _UNKNOWN_ISSUER:
+        return error.verify_message
+    found = ssl.get_default_verify_paths()
+    if found.cafile or (found.capath and os.listdir(found.capath)):
+        return f"{error.verify_message}; if your site has its own CA, set SSL_CERT_FILE to a bundle that includes it"
+    bundle = next(filter(os.path.exists, _CA_BUNDLES), "/path/to/ca-bundle.crt")
+    return f"this Python finds no CA certificates; put SSL_CERT_FILE={bundle} in alerter.env, and restart alerter"
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

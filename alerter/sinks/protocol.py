@@ -52,6 +52,10 @@ class SendError(Exception):
         self.retry_after = retry_after
 
 
+class UncertainSendError(SendError):
+    """The message may have arrived, or may be what the sink objects to. It gets a few more tries, behind the others."""
+
+
 class SinkRefusedError(SendError):
     """Nothing will arrive until a person fixes something, such as a revoked token. Messages are held."""
 

@@ -7,7 +7,7 @@ MASK = "[masked]"
 _MIN_SECRET_LENGTH = 6  # characters; masking anything shorter would blank out ordinary words and numbers
 
 _TOKEN = re.compile(
-    r"""(?<![A-Za-z0-9])(?:
+    r"""(?:(?<![A-Za-z0-9])|(?<=[\d\[]m))(?:                   # at the start of a word, or after a colour code
         hf_[A-Za-z0-9]{16,}                                  # Hugging Face
       | (?:xox[a-z](?:\.xox[a-z])?|xapp)-[A-Za-z0-9-]{8,}    # Slack
       | sk-(?=[\w-]{0,64}[A-Z0-9])[\w-]{16,}                 # OpenAI, Anthropic
@@ -43,7 +43,8 @@ _SECRET_HINTS = (
 _ESCAPE_SEQUENCE = re.compile(r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)")
 _LINE_BREAK = re.compile(r"[\t-\r\x85\u2028\u2029]+")
 # Control codes, the marks that reverse the direction of text, and halves of characters, which cannot be encoded.
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_OBEYED_IN_JSON = re.compile(rf"{_UNPRINTABLE.pattern}|[\u2028\u2029]")
 
 _JOINER = "\u2060"  # invisible, and enough to keep a chat service from seeing a mention or an address
 _INSIDE_MENTION_OR_LINK = re.compile(
@@ -73,6 +74,11 @@ def mask(text: str, secrets: Collection[str] = ()) -> str:
 def printable(text: str) -> str:
     """The text as one line, with no escape sequences or control codes."""
     return _UNPRINTABLE.sub("", _LINE_BREAK.sub(" ", _ESCAPE_SEQUENCE.sub("", text)))
+
+
+def escape_in_json(text: str) -> str:
+    """Spell as `\\uNNNN` what JSON may hold raw but a terminal would obey. `text` is one line of JSON."""
+    return _OBEYED_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def break_mentions_and_links(text: str) -> str:

@@ -20,6 +20,14 @@ def test_what_is_written_is_read_back_and_other_lines_are_kept(tmp_path_factory,
     assert file.read_text().startswith("# mine\n")
 
 
+def test_under_the_users_unit_the_file_wins_over_systemds_defaults(monkeypatch):
+    monkeypatch.setattr(os, "environ", dict(os.environ, PATH="/usr/bin", ALERTER_SERVICE="1"))
+    default_environment_file().parent.mkdir(parents=True)
+    default_environment_file().write_text("export PATH=/opt/slurm/bin\n")
+    EnvironmentFiles(None).apply()
+    assert os.environ["PATH"] == "/opt/slurm/bin"
+
+
 def test_the_shell_wins_at_first_and_a_changed_file_wins_at_a_reload(monkeypatch):
     monkeypatch.setattr(os, "environ", dict(os.environ, TOKEN="shell", PROXY="shell"))
     file = default_environment_file()

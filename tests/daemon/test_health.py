@@ -5,6 +5,7 @@ import msgspec
 import pytest
 
 from alerter.daemon.health import Problem, reading_problems
+from alerter.notify import outbox
 from alerter.notify.requests import AddSilence
 from alerter.notify.silences import Silence
 from alerter.store import read_table
@@ -71,6 +72,18 @@ def test_an_emptied_database_heals_and_a_crash_during_the_next_restart_is_told(v
         ("new", "opened", "crash"),
     ]
     assert [silence.rule for _, silence in read_table(virtual.state, "silences", Silence)] == ["loss_spike"]
+
+
+def test_a_sink_whose_outbox_overflowed_is_told_so_once_it_works_again(virtual, monkeypatch):
+    monkeypatch.setattr(outbox, "MAX_ENTRIES", 3)
+    virtual.start()
+    (virtual.folder / "alerts.jsonl").mkdir()
+    for name in "abcde":
+        virtual.write(f"{name}.out", steps(1, 30) + nan(31))
+        virtual.wait(1)
+    (virtual.folder / "alerts.jsonl").rmdir()
+    virtual.wait(40)
+    assert "has lost alerts for audit: its outbox was full" in " ".join(alert["summary"] for alert in virtual.alerts)
 
 
 def test_a_stored_row_that_does_not_decode_is_told_once_and_kept(virtual):

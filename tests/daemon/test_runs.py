@@ -121,6 +121,27 @@ def test_no_token_from_a_log_is_stored(virtual):
     assert token.encode() not in (virtual.state / "alerter.db").read_bytes()
 
 
+TOKEN = "hf_" + "A1b2" * 9
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"login {TOKEN} █".encode()[:-1],
+        f"d\xe9j\xe0 {TOKEN} ".encode("latin-1"),
+        f"\x1b[32m{TOKEN}\x1b[0m".encode(),
+        f"login {TOKEN} █".encode("utf-16")[:-1],
+    ],
+    ids=["half a character", "latin-1", "coloured", "utf-16"],
+)
+def test_no_token_in_an_unfinished_line_is_stored(virtual, text):
+    virtual.start()
+    virtual.write("a.out", text)
+    virtual.stop()
+    stored = (virtual.state / "alerter.db").read_bytes()
+    assert (b"[masked]" in stored, TOKEN.encode() in stored.replace(b"\0", b"")) == (True, False)
+
+
 def test_history_has_an_open_incidents_present_figures_though_nobody_is_told_of_them(virtual):
     virtual.start()
     virtual.write("a.out", steps(1, 200) + steps(201, 400, speed=4000))

@@ -1,6 +1,7 @@
 from alerter.notify import outbox
 from alerter.notify.incident_log import WithheldReason
 from alerter.sinks.protocol import SendError
+from alerter.tailing.registry import MAX_ACTIVE_LOGS
 from tests.notify.timeline import CRITICAL, HOUR, MINUTE, Machine, incident
 
 
@@ -100,3 +101,12 @@ def test_a_full_outbox_drops_the_oldest_untold_incident_by_name_but_no_resolutio
     time.passes()
     assert audit.heard[-2:] == ["resolved told", "opened f"]
     assert time.withheld("a", "audit") is WithheldReason.OUTBOX_FULL
+    assert "outbox was full" in time.health("audit").loss
+
+
+def test_as_many_runs_as_are_followed_can_die_together_and_none_is_dropped(start):
+    time = start({"audit": Machine()})
+    deaths = [incident(f"job{n}", CRITICAL, "crash") for n in range(MAX_ACTIVE_LOGS)]
+    time.open(*deaths)
+    time.resolve(*deaths)
+    assert (time.health("audit").queued, time.health("audit").loss) == (2 * MAX_ACTIVE_LOGS, None)

@@ -5,7 +5,7 @@ import pytest
 
 from alerter.notify.incident_log import WithheldReason
 from alerter.settings import Settings
-from alerter.sinks.protocol import MessageRefusedError, SendError, SinkRefusedError
+from alerter.sinks.protocol import MessageRefusedError, SendError, SinkRefusedError, UncertainSendError
 from tests.notify.timeline import HOUR, MINUTE, Bot, Machine, Person, incident
 
 
@@ -37,13 +37,61 @@ def test_tries_back_off_with_jitter_up_to_half_a_minute(start):
     assert len(set(gaps[6:])) > 1
 
 
-def test_retry_after_is_honoured_even_across_a_reload(start):
+@pytest.mark.parametrize("interruption", ["reload", "restart"])
+def test_retry_after_is_honoured_even_across_a_reload_or_a_restart(start, interruption):
     team, time = failing(start, SendError("slow down", retry_after=90))
     time.passes()
     team.error = None
-    time.reload({"team": team})
+    getattr(time, interruption)({"team": team})
     time.passes(2 * MINUTE)
     assert team.tries == [0, 90]
+
+
+def test_a_clock_that_is_set_back_does_not_stretch_a_retry_after(start):
+    team, time = failing(start, SendError("slow down", retry_after=90))
+    time.passes()
+    team.error = None
+    time.notifier.deliver(time.now, time.wall - 24 * HOUR)
+    time.notifier.wait(30)
+    assert team.heard == ["opened a"]
+
+
+@pytest.mark.parametrize("kind", [Person, Machine])
+def test_what_may_have_arrived_is_tried_seven_times_across_restarts_and_then_reported(start, kind):
+    team = kind()
+    team.error = UncertainSendError("no answer")
+    time = start({"team": team})
+    time.open(incident("a"))
+    for _ in range(7):
+        time.passes(HOUR)
+        time.restart()
+    time.passes(HOUR)
+    assert (len(team.tries), time.health("team").queued) == (7, 0)
+    assert time.health("team").loss == "a message may not have arrived: no answer"
+    team.error = None
+    time.restart()
+    time.resolve(incident("a"))
+    time.passes()
+    assert team.heard == ["resolved a"]
+
+
+def test_a_sink_that_keeps_giving_no_clear_answer_is_reported_and_a_reload_tries_it_at_once(start):
+    team, time = failing(start, UncertainSendError("no answer"))
+    time.passes(2 * MINUTE)
+    assert (len(team.tries), time.health("team").lasting) == (4, True)
+    team.error = None
+    time.reload({"team": team})
+    time.passes(0)
+    assert team.heard == ["opened a"]
+
+
+def test_what_may_have_arrived_holds_up_no_other_message_and_follows_one_that_gets_through(start):
+    team, time = failing(start, UncertainSendError("a login page"))
+    time.passes(2 * HOUR)
+    team.error = None
+    time.open(incident("b"))
+    time.passes()
+    assert team.heard == ["opened b", "opened a"]
 
 
 def test_a_failure_is_lasting_after_two_minutes_and_forgotten_at_a_success(start):
@@ -111,9 +159,18 @@ def test_a_refused_message_is_given_up_and_reported_and_the_next_goes_on(start):
     time.passes()
     assert audit.heard == ["opened b"]
     assert time.withheld("poison", "audit") is WithheldReason.UNDELIVERABLE
-    assert time.health("audit").failing == "a message was given up: too long"
+    assert time.health("audit").loss == "a message was given up: too long"
     time.passes(2 * HOUR)
-    assert not time.health("audit").lasting
+    assert time.health("audit").loss is None
+
+
+def test_a_lost_report_of_a_loss_is_not_reported_in_turn(start):
+    audit = Machine()
+    audit.error = MessageRefusedError("no")
+    time = start({"audit": audit})
+    time.open(incident("h", rule="daemon_health", run=None))
+    time.passes()
+    assert (len(audit.tries), time.health("audit").loss) == (1, None)
 
 
 @pytest.mark.parametrize("fault", [KeyError("step"), SystemExit(3)])
@@ -123,7 +180,7 @@ def test_a_plugin_that_raises_on_one_message_loses_only_that_and_is_reported_wit
     time.open(incident("poison"), incident("b"))
     for _ in range(20):
         time.passes(0.25)
-        assert time.health("audit").lasting
+        assert time.health("audit").lasting or time.health("audit").loss
     assert (audit.heard, team.heard) == (["opened b"], ["opened poison", "opened b"])
     assert type(fault).__name__ in time.record("poison").deliveries["audit"].detail
     assert time.health("audit").queued == 0

@@ -6,7 +6,7 @@ import pytest
 
 
 class Endpoint(ThreadingHTTPServer):
-    """Answers every request with `status` and `headers`, and keeps it."""
+    """Answers every request with `status` and `headers`, and keeps it. With no status, it hangs up instead."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -20,6 +20,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.requests.append(self)
+        if self.server.status is None:
+            return
         self.send_response(self.server.status)
         for name, value in {"Content-Length": "0", **self.server.headers}.items():
             self.send_header(name, value)

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from alerter.sinks.protocol import SendError, SinkRefusedError
+from alerter.sinks.protocol import SendError, SinkRefusedError, UncertainSendError
 from tests.sinks.examples import CRITICAL, RESOLVED, SPIKE, bulletin, notification, saying, sink
 
 
@@ -49,6 +49,26 @@ def test_a_refusal_is_explained_by_its_status(endpoint):
     endpoint.status = 401
     with pytest.raises(SinkRefusedError, match="JSON answered 401"):
         through(endpoint.url).send(notification())
+
+
+def test_an_unanswered_message_is_uncertain_and_one_that_never_left_is_not_whatever_the_log_said(endpoint, dead_url):
+    endpoint.status = None
+    for url, kind in ((endpoint.url, UncertainSendError), (dead_url, SendError)):
+        with pytest.raises(SendError) as caught:
+            through(url).send(notification(saying("Socket Exception: Connection aborted, error=404")))
+        assert type(caught.value) is kind
+
+
+@pytest.mark.parametrize(("title_maxlen", "body_maxlen"), [(250, 1024), (0, 160)], ids=["push", "sms"])
+def test_a_message_is_cut_to_what_the_service_takes(endpoint, monkeypatch, title_maxlen, body_maxlen):
+    from apprise.plugins.custom_json import NotifyJSON
+
+    monkeypatch.setattr(NotifyJSON, "title_maxlen", title_maxlen)
+    monkeypatch.setattr(NotifyJSON, "body_maxlen", body_maxlen)
+    through(endpoint.url).send(notification(saying("The loss jumped. " * 20)))
+    (sent,) = (json.loads(request.body) for request in endpoint.requests)
+    assert body_maxlen - 5 < len(sent["message"]) <= body_maxlen
+    assert "Warning · The loss jumped" in sent["title"] + sent["message"]
 
 
 def test_the_url_is_in_no_error_or_log(dead_url, caplog, monkeypatch):

@@ -14,6 +14,7 @@ from alerter.notify.conversations import Conversation
 from alerter.notify.incident_log import IncidentRecord
 from alerter.notify.outbox import OutboxEntry
 from alerter.notify.silences import Silence
+from alerter.notify.sink_state import SinkRecord
 from alerter.store import schema
 from alerter.store.database import UndecodableRow
 
@@ -25,6 +26,7 @@ ROWS = {
     "incidents": IncidentRecord,
     "outbox": OutboxEntry,
     "silences": Silence,
+    "sinks": SinkRecord,
     "threads": Conversation,
     "undecodable": UndecodableRow,
 }

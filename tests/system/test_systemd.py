@@ -82,6 +82,15 @@ def delivers_and_reloads(home, slack):
     assert shown("MainPID") == pid
 
 
+def takes_an_exported_secret_and_logs_none(home, slack):
+    file = home / ".config/alerter/alerter.env"
+    file.write_text(file.read_text().replace("SLACK_WEBHOOK_URL=", "export SLACK_WEBHOOK_URL="))
+    assert systemctl("reload", "alerter").returncode == systemctl("restart", "alerter").returncode == 0
+    append(home / "logs/exported.out", OOM)
+    slack.wait_for(lambda message: "exported" in message.text)
+    assert slack.webhook_url not in command("service", "logs", "-n", "1000").stdout
+
+
 def survives(home, slack):
     comes_back_after(signal.SIGKILL)
     append(home / ".config/systemd/user/alerter.service.d/quick.conf", "[Service]\nWatchdogSec=8\n")
@@ -129,6 +138,7 @@ if __name__ == "__main__":
         (Path.home() / "logs").mkdir()
         installs(Path.home(), server)
         delivers_and_reloads(Path.home(), server)
+        takes_an_exported_secret_and_logs_none(Path.home(), server)
         survives(Path.home(), server)
         refuses_a_bad_config(Path.home())
         stays_on_its_host_and_uninstalls(Path.home())

@@ -4,6 +4,7 @@ Nothing is retried here, except that refused blocks are sent again as text. The 
 twice when an answer is lost. No error holds the token or the webhook's URL.
 """
 
+import json
 import logging
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -16,7 +17,7 @@ from slack_sdk import WebClient, WebhookClient
 from slack_sdk.errors import SlackApiError, SlackClientError
 
 from alerter.sinks import http
-from alerter.sinks.protocol import MessageRefusedError, SendError, SinkRefusedError
+from alerter.sinks.protocol import MessageRefusedError, SendError, SinkRefusedError, UncertainSendError
 from alerter.sinks.slack.layout import SlackMessage
 
 _TIMEOUT_S = 15  # for each socket operation; giving up sooner on a slow Slack would risk posting twice
@@ -40,12 +41,18 @@ _NEEDS_FIXING = {
     "is_archived": "the channel is archived: unarchive it, or choose another",
     "channel_is_archived": f"the webhook's channel is archived: unarchive it, or {_NEW_WEBHOOK}",
     "restricted_action": "the workspace does not let the app post in that channel: ask a Slack admin",
+    "restricted_action_read_only_channel": "the channel is read-only: let the app post there, or choose another",
+    "restricted_action_thread_only_channel": "the channel takes only replies: choose another",
+    "team_access_not_granted": "the app is not installed in that channel's workspace: ask a Slack admin",
+    "ekm_access_denied": "an administrator has suspended posting: ask a Slack admin",
     "action_prohibited": "the workspace does not let this webhook post: ask a Slack admin",
     "no_service": f"the webhook was removed or its URL is wrong: {_NEW_WEBHOOK}",
     "invalid_token": f"the webhook was revoked or its URL is wrong: {_NEW_WEBHOOK}",
 }
 _BAD_BLOCKS = ("invalid_blocks", "invalid_blocks_format", "invalid_payload", "msg_blocks_too_long", "msg_too_long")
 _GONE = ("message_not_found", "edit_window_closed", "cant_update_message", "cannot_reply_to_message")
+_NO_REPLIES = ("restricted_action_thread_locked", "restricted_action_non_threadable_channel")
+_NOT_NOW = ("service_unavailable", "request_timeout", "org_login_required", "team_added_to_org", "rollup_error")
 _TOO_FAST = ("ratelimited", "rate_limited")
 
 _Answer = TypeVar("_Answer")
@@ -53,6 +60,10 @@ _Answer = TypeVar("_Answer")
 
 class MessageGoneError(MessageRefusedError):
     """The message to be edited or replied to was deleted, or is closed to that."""
+
+
+class RepliesClosedError(MessageRefusedError):
+    """The thread is locked, or the channel has no threads."""
 
 
 class _BadBlocksError(MessageRefusedError):
@@ -70,9 +81,10 @@ class Webhook:
     def _send(self, content: dict[str, Any]) -> None:
         with _translated_errors(self.host):
             response = self._client.send_dict(content | _NO_AUTO_LINKS)
-        # A proxy's login page comes with status 200 too.
-        if response.status_code != 200 or response.body.strip() != "ok":
+        if not 200 <= response.status_code < 300:
             raise _failure(self.host, response.status_code, response.body.strip(), response.headers)
+        if (complaint := _complaint(response.body.strip())) is not None:
+            raise _failure(self.host, 200, complaint, response.headers)
 
 
 class Bot:
@@ -104,6 +116,20 @@ class Bot:
         return _with_fallback(send, message)
 
 
+def _complaint(body: str) -> str | None:
+    """None if a webhook's 2xx answer means success. A proxy's login page comes with status 200 too.
+
+    Slack answers `ok`. Workflow Builder and the services that imitate Slack answer nothing, `1`, or JSON of their own.
+    """
+    try:
+        answer = json.loads(body)
+    except (ValueError, RecursionError):
+        return None if body.lower() in ("", "ok", "accepted", "success") else body
+    if isinstance(answer, dict) and (answer.get("error") or False in (answer.get("ok"), answer.get("success"))):
+        return str(answer.get("error"))
+    return None
+
+
 def _with_fallback(send: Callable[[dict[str, Any]], _Answer], message: SlackMessage) -> _Answer:
     if message.blocks:
         try:
@@ -132,10 +158,13 @@ def _failure(host: str, status: int, code: str, headers: Mapping[str, str]) -> S
         return _BadBlocksError(f"Slack refuses the message ({code})")
     if code in _GONE:
         return MessageGoneError(f"the incident's message is gone from Slack ({code})")
+    if code in _NO_REPLIES:
+        return RepliesClosedError(f"Slack takes no replies to the incident's message ({code})")
     if code in _TOO_FAST or status == 429:
         return SendError("Slack asks for fewer messages (rate limited)", retry_after=http.retry_after(headers))
     if status != 200:
         return http.refusal(host, status, headers)
     if re.fullmatch(r"[a-z_]{1,60}", code):
-        return SendError(f"Slack could not take the message ({code})", retry_after=http.retry_after(headers))
-    return SendError(f"the answer from {host} is not Slack's: is a proxy asking for a login?")
+        failure = SendError if code in _NOT_NOW else UncertainSendError
+        return failure(f"Slack could not take the message ({code})", retry_after=http.retry_after(headers))
+    return UncertainSendError(f"the answer from {host} is not Slack's: is a proxy asking for a login?")

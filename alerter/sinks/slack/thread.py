@@ -12,7 +12,7 @@ from alerter.model import Incident, Severity
 from alerter.sinks import wording
 from alerter.sinks.protocol import Bulletin, MessageRefusedError, Notification, Receipt, SendError, SinkRefusedError
 from alerter.sinks.slack import layout
-from alerter.sinks.slack.api import Bot, MessageGoneError
+from alerter.sinks.slack.api import Bot, MessageGoneError, RepliesClosedError
 from alerter.sinks.slack.layout import SlackMessage
 from alerter.sinks.text import break_mentions_and_links
 
@@ -23,7 +23,7 @@ class SlackThread:
     channel, ts    the parent message
     configured     the channel as the config named it then
     severity       the highest that the channel has been told of
-    detail_ts      the reply that quotes the log
+    detail_ts      the reply that quotes the log; empty if the thread takes no replies
     detail_crc     of what that reply says
     absorbed       the ids of the related incidents that the thread shows
     """
@@ -104,7 +104,7 @@ class SlackThread:
         crc = str(zlib.crc32(detail.short_text.encode()))
         if "detail_ts" not in self._receipt:
             self._receipt["detail_ts"] = self._reply(detail)
-        elif crc != self._receipt["detail_crc"]:
+        elif self._receipt["detail_ts"] and crc != self._receipt["detail_crc"]:
             try:
                 self._bot.edit(detail, self._receipt["channel"], self._receipt["detail_ts"])
             except MessageGoneError:
@@ -120,11 +120,16 @@ class SlackThread:
     def _broadcast(self, brief: SlackMessage, severity: Severity, message: Notification | Bulletin) -> None:
         """Edits notify nobody, so what must be noticed is a reply that the channel sees too."""
         if message.reminder or severity > Severity(self._receipt["severity"]):
-            self._reply(brief, reply_broadcast=True)
+            if not self._reply(brief, reply_broadcast=True):
+                self._post(brief, self._receipt["channel"])
             self._receipt["severity"] = severity.value
 
     def _reply(self, message: SlackMessage, **placement: bool) -> str:
-        return self._post(message, self._receipt["channel"], thread_ts=self._receipt["ts"], **placement)[1]
+        """The reply's `ts`, or nothing if the thread is closed. The parent, which is kept up to date, must then do."""
+        try:
+            return self._post(message, self._receipt["channel"], thread_ts=self._receipt["ts"], **placement)[1]
+        except RepliesClosedError:
+            return ""
 
     def _post(self, message: SlackMessage, channel: str, **placement: str | bool) -> tuple[str, str]:
         if self._has_posted:

@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from alerter.sinks.protocol import MessageRefusedError, SendError, SinkRefusedError
+from alerter.sinks.protocol import MessageRefusedError, SendError, SinkRefusedError, UncertainSendError
 from tests.sinks.examples import SPIKE, notification, sink
 from tests.slack_server import WEBHOOK_PATH
 
-RETRIED = (500, 503, 429, "ratelimited", "rate_limited", "service_unavailable", "request_timeout", "fatal_error")
+RETRIED = (500, 503, 429, "ratelimited", "rate_limited", "service_unavailable", "request_timeout")
 HELD = (
     *("invalid_auth", "token_revoked", "token_expired", "account_inactive", "missing_scope"),
     *("channel_not_found", "not_in_channel", "is_archived", "restricted_action"),
@@ -22,11 +22,39 @@ def failure(of):
     return caught.value
 
 
-@pytest.mark.parametrize("error", [*RETRIED, "never_heard_of_it", "login_page"])
+@pytest.mark.parametrize("error", RETRIED)
 def test_passing_problem_is_left_to_notify_to_retry(slack, either, error):
     slack.fail(error)
     assert type(failure(either)) is SendError
     assert len(slack.requests) == 1
+
+
+@pytest.mark.parametrize("error", [504, "fatal_error", "never_heard_of_it", "login_page"])
+def test_an_answer_that_settles_nothing_is_uncertain(slack, bot, error):
+    slack.fail(error)
+    assert type(failure(bot)) is UncertainSendError
+
+
+@pytest.mark.parametrize(
+    "answer", ["", "OK\n", "1", '{"ok":true}', '{"success":true}', '{"result":"success","msg":""}', '{"name":"m/1"}']
+)
+def test_the_answers_of_workflow_builder_and_of_slacks_imitators_are_deliveries(slack, webhook, answer):
+    slack.webhook_answer = answer
+    webhook.send(notification())
+    assert len(slack.messages) == 1
+
+
+@pytest.mark.parametrize(
+    ("answer", "kind"),
+    [
+        ('{"ok":false,"error":"invalid_token"}', SinkRefusedError),
+        ('{"success":false}', UncertainSendError),
+        ("<html>Sign in</html>", UncertainSendError),
+    ],
+)
+def test_not_every_answer_with_status_200_is_a_delivery(slack, webhook, answer, kind):
+    slack.webhook_answer = answer
+    assert type(failure(webhook)) is kind
 
 
 @pytest.mark.parametrize("error", HELD)
@@ -50,7 +78,7 @@ def test_retry_after_is_passed_on(slack, either):
 
 def test_a_lost_answer_is_not_posted_again_behind_our_back(slack, either):
     slack.fail("lost_answer")
-    assert type(failure(either)) is SendError
+    assert type(failure(either)) is UncertainSendError
     assert len(slack.messages) == 1
 
 
@@ -85,6 +113,7 @@ def test_our_secrets_are_in_no_error_traceback_or_log(slack, either, error, capl
 
 def test_an_unreachable_slack_is_named_by_its_host(dead_url):
     refusal = failure(sink("slack", webhook_url=dead_url + WEBHOOK_PATH))
+    assert type(refusal) is SendError  # it has surely not arrived
     assert str(refusal) == f"cannot reach {dead_url.removeprefix('http://')}: Connection refused"
 
 

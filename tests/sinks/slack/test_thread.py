@@ -144,3 +144,12 @@ def test_what_was_over_before_it_could_be_told_is_one_post(slack, bot):
     (post,) = slack.messages
     assert post.text.startswith("✅ Resolved · llama-sft: Loss is back at 2.3. Was: Loss jumped")
     assert "1207 │" in post.shown
+
+
+@pytest.mark.parametrize("error", ["restricted_action_thread_locked", "restricted_action_non_threadable_channel"])
+def test_where_replies_are_closed_the_message_is_still_edited_and_an_escalation_goes_to_the_channel(slack, bot, error):
+    slack.reply_error = error
+    receipt = bot.send(notification())
+    receipt = bot.send(notification(replace(CRITICAL, quotes=[]), "updated", escalated=True, receipt=receipt))
+    bot.send(notification(replace(RESOLVED, quotes=SPIKE.quotes[:1]), "resolved", receipt=receipt))
+    assert [message.text.partition(" · ")[0] for message in slack.messages] == ["✅ Resolved", "🔴 Now critical"]
