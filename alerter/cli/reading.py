@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import cast
 
+from alerter.cli import workers
 from alerter.cli.options import UnreadableError
 from alerter.cli.terminal import console
 
@@ -53,7 +54,7 @@ def _open(path: str) -> contextlib.AbstractContextManager[io.BufferedReader]:
 @contextlib.contextmanager
 def _progress(path: str, file: io.BufferedReader) -> Iterator[Callable[[], None]]:
     size = os.fstat(file.fileno()).st_size if path != "-" and sys.stderr.isatty() else 0
-    if size < _LONG_BYTES:
+    if size < _LONG_BYTES or workers.is_worker():  # several bars would overwrite each other
         yield lambda: None
         return
     from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn

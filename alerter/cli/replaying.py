@@ -2,16 +2,19 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 import click
 
+from alerter.cli import workers
 from alerter.cli.options import UnreadableError
 from alerter.cli.reading import read_log
 from alerter.model import Incident
 from alerter.monitor.monitor import Monitor
+from alerter.monitor.policy import Policy
 from alerter.monitor.replay import RunFiles
 from alerter.monitor.replay import replay as replay_run
 from alerter.run.history import POINTS
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
     from alerter.config.config import Config
 
 STDIN = "-"
+PARALLEL_BYTES = 1 << 20  # less than this is read in the time that workers take to start
 T = TypeVar("T")
 
 
@@ -33,40 +37,95 @@ class Replay:
     incidents: list[Incident]  # each once, as it finally stood, in the order in which they opened
 
 
+@dataclass(frozen=True)
+class _Run:
+    key: str
+    name: str
+    policy: Policy
+    paths: list[str]  # as given, in reading order
+
+    def open(self, points: int) -> tuple[Monitor, RunFiles]:
+        monitor = Monitor(self.key, self.name, self.policy, points=points)
+        return monitor, {spell(path): read_log(path) for path in self.paths}
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """What replaying a run gave. It may have to pass between processes."""
+
+    monitor: Monitor | bytes  # or its snapshot
+    incidents: list[Incident]
+    notes: list[str]
+
+
 def replay(paths: Sequence[str], config: "Config", *, points: int = POINTS) -> Iterator[Replay]:
-    return each_run(paths, config, _replay_run, points=points)
+    """In the order of their first files, however many cores share the work."""
+    runs = _runs(paths, config)
+    tasks = [partial(_unless_unreadable, _replay_run, run, points) for run in runs]
+    outcomes = workers.in_parallel(tasks) if _is_worth_workers(runs) else (task() for task in tasks)
+    for run, outcome in _readable(runs, outcomes):
+        files, monitor = [spell(path) for path in run.paths], outcome.monitor
+        for note in outcome.notes:
+            click.echo(printable(f"{files[0]}: {note}"), err=True)
+        yield Replay(
+            files, Monitor.restore(monitor, run.policy) if isinstance(monitor, bytes) else monitor, outcome.incidents
+        )
 
 
 def each_run(
     paths: Sequence[str], config: "Config", work: Callable[[Monitor, RunFiles], T], *, points: int = POINTS
 ) -> Iterator[T]:
-    """One run at a time, in the order of their first files. A file that cannot be read stops only its own run."""
-    runs: dict[str, dict[str, str]] = {}
+    """One run at a time, in the order of their first files."""
+    runs = _runs(paths, config)
+    return (result for _, result in _readable(runs, (_unless_unreadable(work, run, points) for run in runs)))
+
+
+def _runs(paths: Sequence[str], config: "Config") -> list[_Run]:
+    files_by_run: dict[str, dict[str, str]] = {}
     for path in paths:
         resolved = _resolved(path)
-        runs.setdefault(config.watch_for(resolved).run_of(resolved)[0], {}).setdefault(resolved, path)
-    is_complete = True
-    for files in runs.values():
+        files_by_run.setdefault(config.watch_for(resolved).run_of(resolved)[0], {}).setdefault(resolved, path)
+    runs = []
+    for files in files_by_run.values():
         first = next(iter(files))
         watch = config.watch_for(first)
-        monitor = Monitor(*watch.run_of(first), watch.policy, points=points)
-        try:
-            yield work(monitor, {spell(path): read_log(path) for path in _in_reading_order(list(files.values()))})
-        except UnreadableError as error:
-            error.show()
+        runs.append(_Run(*watch.run_of(first), watch.policy, _in_reading_order(list(files.values()))))
+    return runs
+
+
+def _is_worth_workers(runs: list[_Run]) -> bool:
+    paths = [path for run in runs for path in run.paths]
+    if len(runs) < 2 or workers.cores() < 2 or STDIN in paths:  # a worker has no standard input
+        return False
+    return sum(os.path.getsize(path) for path in paths if os.path.isfile(path)) >= PARALLEL_BYTES
+
+
+def _unless_unreadable(work: Callable[[Monitor, RunFiles], T], run: _Run, points: int) -> T | UnreadableError:
+    try:
+        return work(*run.open(points))
+    except UnreadableError as error:
+        return error
+
+
+def _readable(runs: list[_Run], results: Iterable[T | UnreadableError]) -> Iterator[tuple[_Run, T]]:
+    """A file that cannot be read stops only its own run, and the command fails once the others are done."""
+    is_complete = True
+    for run, result in zip(runs, results, strict=True):
+        if isinstance(result, UnreadableError):
+            result.show()
             is_complete = False
+        else:
+            yield run, result
     if not is_complete:
         raise click.exceptions.Exit(UnreadableError.exit_code)
 
 
-def _replay_run(monitor: Monitor, contents: RunFiles) -> Replay:
-    files, incidents = list(contents), replay_run(monitor, contents)
-    for fault in monitor.take_faults():
-        click.echo(printable(f"{files[0]}: {fault.component} raised, and was left out: {fault.error}"), err=True)
+def _replay_run(monitor: Monitor, contents: RunFiles) -> _Outcome:
+    incidents = replay_run(monitor, contents)
+    notes = [f"{fault.component} raised, and was left out: {fault.error}" for fault in monitor.take_faults()]
     if not monitor.history.series and not monitor.view.launch.reports:
-        note = f"{files[0]}: no training progress was recognised; `alerter parse` shows what was"
-        click.echo(printable(note), err=True)
-    return Replay(files, monitor, incidents)
+        notes.append("no training progress was recognised; `alerter parse` shows what was")
+    return _Outcome(monitor.snapshot() if workers.is_worker() else monitor, incidents, notes)
 
 
 def _resolved(path: str) -> str:
