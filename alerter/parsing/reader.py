@@ -217,12 +217,13 @@ class Parser:
         rank = int(fields[prefix.rank]) if prefix.rank else None
         for reading in layout.readings:
             metrics, at = reading.gauges.read(values), reading.plain_step
-            if at is not None and (step := read_count(values[at])) and state.context.follows(reading, step, line):
+            if at is not None and (step := read_count(values[at])):
                 at = reading.counters.total
                 total = state.context.total_at(step) if at is None else read_count(values[at])
-                records.append(Sample(line, step, time, metrics, text, total, None, None, None, None, rank))
-            else:
-                records += state.context.read(reading, values, Sample(line, None, time, metrics, text, rank=rank))
+                if state.context.follows(reading, step, total, line):
+                    records.append(Sample(line, step, time, metrics, text, total, None, None, None, None, rank))
+                    continue
+            records += state.context.read(reading, values, Sample(line, None, time, metrics, text, rank=rank))
 
     def _read_with_user_regexes(self, raw: bytes, text: str, line: int, records: list[Record]) -> bool:
         """Apply the user's regexes. True if one of `formats` took the line, which nothing else then reads."""

@@ -24,8 +24,8 @@ def test_a_table_reads_the_same_however_it_was_saved(log):
     assert [(it.step, it.metrics["loss"], it.metrics["lr"]) for it in samples(log)] == ROWS
 
 
-def test_a_column_named_i_counts_the_steps():
-    assert [it.step for it in samples("i,loss\n100,2.5\n200,2.25\n")] == [100, 200]
+def test_a_column_named_i_is_a_count():
+    assert [it.batch for it in samples("i,loss\n100,2.5\n200,2.25\n")] == [100, 200]
 
 
 def test_a_row_is_quoted_as_printed():

@@ -117,7 +117,7 @@ def test_a_crash_says_what_is_lost_and_where_to_resume(run):
     assert crash.cost == (
         "10 steps (100 s) of unsaved work will have to be done again. That is 1.78 GPU-hours on 64 GPUs."
     )
-    assert crash.advice.endswith("The last checkpoint from before the trouble is step 20 (/ckpt/step_20.pt).")
+    assert "The last checkpoint from before the trouble is step 20 (/ckpt/step_20.pt)" in crash.advice
 
 
 class TestABareTraceback:

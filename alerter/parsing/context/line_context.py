@@ -42,6 +42,7 @@ class LineContext(Struct):
 
     losses: LossChooser = field(default_factory=LossChooser)
     last_step: int = 0
+    last_total: int | None = None
     planned: int | None = None  # the total, where it was announced before the reports
     epoch: float | None = None  # None also in a run of one epoch, whose counters cannot start again
     heading: Heading | None = None  # which the next lines belong to
@@ -60,10 +61,10 @@ class LineContext(Struct):
         """The announced total, unless the run has gone past it."""
         return self.planned if self.planned and step <= self.planned else None
 
-    def follows(self, reading: Reading, step: int, line: int) -> bool:
+    def follows(self, reading: Reading, step: int, total: int | None, line: int) -> bool:
         """The short way for most reports: a plain one like the last, in a run with no epochs. Else use `read`."""
         if self.epoch is None and self.heading is None and not self.bars.total and self.losses.repeats(reading.claim):
-            self.last_step, self.losses.line = step, line
+            self.last_step, self.last_total, self.losses.line = step, total, line
             return True
         return False
 
@@ -149,9 +150,9 @@ class LineContext(Struct):
         if sample.step is None or self.epoch is not None:
             self._place(sample, reading)
         if sample.step is not None:
-            self.last_step = sample.step
             if sample.total is None and sample.batch in (None, sample.step) and sample.batches is None:
                 sample.total = self.total_at(sample.step)
+            self.last_step, self.last_total = sample.step, sample.total or sample.batches
         return (sample,)
 
     def _place(self, sample: Sample, reading: Reading) -> None:
@@ -219,14 +220,23 @@ class LineContext(Struct):
             sample.step = sample.batch
         is_partial = sample.bar or (sample.batch is not None and sample.step is None)
         count, end = sample.batch, sample.batches
-        if sample.step is not None and sample.step < self.last_step:
+        if sample.step is not None and self._is_own_count(sample.step, sample.total):
             count, end, sample.step = sample.step, sample.total, None
+            is_partial |= _is_midway(count, end)
         if "loss" in sample.metrics:
             sample.metrics["eval_train_loss"] = sample.metrics.pop("loss")
         sample.metrics.pop("lr", None)
         sample.total = sample.batch = sample.batches = sample.elapsed = None
         event = _evaluation_event(sample, count, end)
         return (event, sample) if sample.metrics and not is_partial else (event,)
+
+    def _is_own_count(self, count: int, end: int | None) -> bool:
+        """Whether an evaluation's count is of its own batches, and not the training's step."""
+        return count < self.last_step or (0 < self.last_step < count and end not in (None, self.last_total))
+
+
+def _is_midway(count: int | None, end: int | None) -> bool:
+    return count is not None and end is not None and count + 1 < end
 
 
 def _event(kind: EventKind, sample: Sample) -> Event:
@@ -238,7 +248,7 @@ def _evaluation_event(sample: Sample, count: int | None, end: int | None) -> Eve
     event = _event(EventKind.EVAL, sample)
     if sample.bar:
         event.details["is_bar"] = True
-    if count is not None and end and count + 1 < end:
+    if _is_midway(count, end):
         event.details["midway"] = True
         if sample.bar and "step_time_s" in sample.metrics:
             event.details["batch_s"] = sample.metrics["step_time_s"]

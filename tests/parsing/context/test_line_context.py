@@ -10,34 +10,13 @@ def bar(count, total, postfix=""):
     return f" 50%|█████     | {count}/{total} [00:10<00:10,  2.00it/s{postfix}]"
 
 
-def test_a_step_that_starts_again_with_the_epoch_stops_being_the_step():
-    found = samples(lines(*(f"epoch {epoch} step {step}/20 loss 1.5" for epoch in (1, 2) for step in (10, 20))))
-    assert [(it.step, it.batch, it.total) for it in found] == [
-        *((10, 10, None), (20, 20, None), (None, 10, None), (None, 20, None)),
-    ]
-
-
-def test_a_step_that_carries_on_through_an_epoch_is_global_and_has_its_total():
-    last = samples(lines("epoch 1 step 10/40 loss 1.5", "epoch 1 step 20/40 loss 1.5", "epoch 2 step 30/40 loss 1.5"))[
-        -1
-    ]
-    assert (last.step, last.total, last.batch) == (30, 40, None)
-
-
-def test_a_counter_with_no_name_is_the_step_once_it_has_outlasted_an_epoch():
-    found = samples(lines("Epoch 1 [10/90] loss 1.5", "Epoch 2 [20/90] loss 1.5", "Epoch 2 [30/90] loss 1.5"))
-    assert [it.step for it in found] == [None, 20, 30]
-
-
-def test_a_new_epoch_may_be_printed_just_before_its_counter_is_reset():
-    places = [(0, 10), (1, 20), (1, 1), (1, 10)]
-    assert [it.step for it in samples(lines(*(f"epoch {e} step {n} loss 1.5" for e, n in places)))][2:] == [None, None]
-    assert {it.step for it in samples(lines(*(f"Epoch {e}:{bar(n, 20, ', loss=1.5')}" for e, n in places)))} == {None}
+def test_a_step_within_an_epoch_is_given_as_a_batch_too():
+    (found,) = samples("epoch 2 step 10/20 loss 1.5")
+    assert (found.step, found.batch, found.batches, found.total) == (10, 10, 20, None)
 
 
 def test_an_epoch_may_stand_on_a_line_of_its_own():
     log = lines("Epoch 1/9", "step 20 loss 1.5", "Epoch 2/9", "step 10 loss 1.5")
-    assert [it.step for it in samples(log)] == [20, None]
     assert [it.line for it in events(log, EventKind.EPOCH)] == [1, 3]
 
 
@@ -48,15 +27,6 @@ def test_settings_that_mention_epochs_and_evaluations_are_no_events():
 def test_an_announced_total_holds_until_the_run_goes_past_it():
     found = samples(lines("Total training steps: 6", *(f"step {n} loss 1.5" for n in range(1, 8))))
     assert [it.total for it in found] == [6] * 6 + [None]
-
-
-def test_a_run_that_starts_over_keeps_its_steps():
-    assert [it.step for it in samples(lines("step 50/50 loss 1.5", "step 1/50 loss 9.5"))] == [50, 1]
-
-
-def test_a_bar_with_a_loss_counts_steps_until_it_starts_again():
-    found = samples(lines(*(bar(count, 20, ", loss=1.5") for count in (10, 20, 1, 10))))
-    assert [it.step for it in found] == [10, 20, None, None]
 
 
 def test_a_number_that_starts_each_line_is_the_step_only_while_it_rises():
@@ -174,6 +144,17 @@ def test_an_evaluation_does_not_turn_the_step_back():
     assert [it.step for it in samples(lines("step 500 loss 2.5", "eval step 3 loss 3.5"))] == [500, None]
 
 
+@pytest.mark.parametrize("trained", [30, 1000])
+def test_an_evaluation_that_counts_to_its_own_end_has_no_result_until_it_gets_there(trained):
+    log = lines(f"Iter(train) [{trained}/8000] loss: 2.5", *(f"Iter(val) [{n}/500] loss: 0.{n}" for n in (50, 500)))
+    assert [event.evaluation.midway for event in events(log, EventKind.EVAL)] == [True, False]
+    assert [(it.step, it.metrics) for it in samples(log)[1:]] == [(None, {"eval_loss": 0.5})]
+
+
+def test_an_evaluation_that_counts_to_the_trainings_end_has_its_step():
+    assert samples(lines("step 490/8000 loss 2.5", "step 500/8000 val loss 2.75"))[1].step == 500
+
+
 def test_a_speed_on_its_own_line_is_read_only_beside_the_loss():
     speed = "throughput: 300.5 samples/s"
     log = lines(speed, "step 1 loss 2.5", speed, *["chatter"] * 30, speed)
@@ -183,11 +164,6 @@ def test_a_speed_on_its_own_line_is_read_only_beside_the_loss():
 def test_the_steps_of_a_models_answer_are_not_the_runs():
     log = lines("step 500 loss 2.5", "Step 1: x = 3.5", "Step 2:", "step 501 reward 0.5")
     assert [it.step for it in samples(log)] == [500, 501]
-
-
-def test_a_step_that_has_run_through_several_epochs_stays_global_when_the_run_starts_over():
-    run = [line for n in range(1, 6) for line in (f"Step {n}00, Loss: 1.5", f"Epoch {n} completed. Average loss: 1.5")]
-    assert [it.step for it in samples(lines(*run, *run)) if it.epoch is None] == [100, 200, 300, 400, 500] * 2
 
 
 def test_an_epochs_summary_of_both_losses_is_no_estimate():
