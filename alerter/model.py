@@ -20,6 +20,7 @@ from alerter.details import (
     EvaluationDetails,
     FinishDetails,
     MatchDetails,
+    OutputDetails,
     OverflowDetails,
 )
 
@@ -153,6 +154,10 @@ class Event(Struct):
     @property
     def checkpoint(self) -> CheckpointDetails:
         return CheckpointDetails.read(self.details)
+
+    @property
+    def output(self) -> OutputDetails:
+        return OutputDetails.read(self.details)
 
     @property
     def overflow(self) -> OverflowDetails:

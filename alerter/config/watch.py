@@ -26,6 +26,8 @@ class WatchSettings(Settings, frozen=True, kw_only=True):
     run_key: Regex | None = None
     group: str | None = None
     training: bool = False
+    metrics: list[str] = []  # globs, relative to the log's folder
+    checkpoints: str | None = None  # the folder that holds them, likewise
 
     def __post_init__(self) -> None:
         if (self.path is None) == (self.slurm is None):

@@ -19,11 +19,13 @@ from alerter.daemon.clock import DaemonClock
 from alerter.daemon.deadlines import DeadlineChecker
 from alerter.daemon.driver import MonitorDriver
 from alerter.daemon.health import HealthReporter, Problem
+from alerter.daemon.job_files import JobFileLinker
 from alerter.daemon.jobs import JobLinker
 from alerter.daemon.monitors import Monitors
 from alerter.daemon.read_problems import ReadProblems
 from alerter.daemon.run import RunTables
 from alerter.daemon.runs import RunRegistry
+from alerter.jobfiles.finder import Located
 from alerter.notify.notifier import Notifier
 from alerter.notify.requests import Accept, Request
 from alerter.sinks.protocol import Sink
@@ -35,7 +37,7 @@ from alerter.tailing.tailer import Tailer
 log = logging.getLogger(__name__)
 
 Work: TypeAlias = Callable[[], object]
-Item: TypeAlias = reports.Report | PollResult | Work | None
+Item: TypeAlias = reports.Report | PollResult | Located | Work | None
 
 _BATCH_S = 0.05  # the longest that reading may delay the sending of an alert
 _SWEEP_CHUNKS = 8  # so many, each hard on the last, are a sweep ...
@@ -69,6 +71,7 @@ class Core:
         self.read_problems = ReadProblems(self.tailer, self.deadlines.restart_stall_timers)
         self.health = HealthReporter(self.notifier, clock)
         self._watch(sinks)
+        self.job_files = JobFileLinker(self.runs, self.monitors, self.jobs, self.tailer, clock, self.post)
 
     def post(self, item: Item) -> None:
         """From any thread, or a signal handler. None only wakes the loop."""
@@ -133,6 +136,7 @@ class Core:
 
     def stop(self, timeout_s: float) -> None:
         self.tailer.stop()
+        self.job_files.finder.stop()
         self.runs.stage_all()
         self.store.verify()
         self._commit_at = 0.0
@@ -154,6 +158,7 @@ class Core:
             case None:
                 pass
             case reports.Chunk():
+                self.job_files.adopt(item)
                 self.driver.feed(item, self.jobs.choose_run)
                 self.tailer.consumed(item)
                 self._make_way(item)
@@ -166,6 +171,8 @@ class Core:
                 self.read_problems.note(item)
             case PollResult():
                 self._handle_slurm(item)
+            case Located():
+                self.job_files.take(item)
             case _ if callable(item):
                 item()
             case _:

@@ -79,7 +79,7 @@ class MonitorDriver:
             with self._monitors.using(run) as monitor:
                 self._monitors.report(run, monitor.drop_file(report.path, self._clock.now))
                 self._runs.stage(run)
-            if not run.logs and not (monitor.view.job and not monitor.view.ended):
+            if not run.own_logs and not (monitor.view.job and not monitor.view.ended):
                 self._runs.forget(run, "Its log was deleted.")
         self._runs.tables.logs.delete(report.path)
 
@@ -103,7 +103,7 @@ class MonitorDriver:
     def _adopt(self, chunk: Chunk, choose_run: RunChooser) -> WatchedRun | None:
         config = self._runs.config
         watch = config.covering(chunk.path) or config.watch_by_id(chunk.watch)
-        if watch is None:  # in flight while a reload removed its watch
+        if watch is None:  # in flight while a reload removed its watch, or while its run was forgotten
             return None
         known = self._runs.tables.logs.get(chunk.path) or FileRecord(chunk.position, chunk.watch, chunk.mtime)
         run = choose_run(chunk.path, known, watch)

@@ -117,7 +117,7 @@ class JobLinker:
         """For each job, the runs that hold its logs."""
         candidates = defaultdict(list)
         for run in self._runs:
-            owners = (self._links.owner(log_keys(path, log)) for path, log in run.logs.items())
+            owners = (self._links.owner(log_keys(path, run.logs[path])) for path in run.own_logs)
             link = max(filter(None, owners), key=lambda link: link.started, default=None)
             if link and (run.record.changed_at > link.started - _SKEW_S or self.watch_for(link.job)):
                 candidates[link.job.state.id].append(run)

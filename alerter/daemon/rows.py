@@ -9,6 +9,8 @@ from msgspec import Struct, field
 from alerter.model import JobState, Related
 from alerter.tailing.reports import Position
 
+FOUND_BY_SEARCH = "search"  # the `watch` of a metrics file that was tied to a run, rather than matched by a glob
+
 
 class FileRecord(Struct, frozen=True, gc=False):
     position: Position

@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 
 from alerter.config.watch import Watch
 from alerter.daemon.redaction import redacted
-from alerter.daemon.rows import FileRecord, RunRecord
+from alerter.daemon.rows import FOUND_BY_SEARCH, FileRecord, RunRecord
 from alerter.monitor.monitor import Monitor
 from alerter.monitor.overview import Overview
+from alerter.observations.jobfiles import JobFiles
 from alerter.store import Storage, Store
 
 
@@ -24,11 +25,17 @@ class WatchedRun:
     record: RunRecord
     overview: Overview | None = None  # as `alerter status` shows it
     logs: dict[str, FileRecord] = field(default_factory=dict)
+    files: JobFiles = field(default_factory=JobFiles)  # its metrics files and checkpoint folders, as found so far
     monitor: Monitor | None = None  # None while it is unloaded
     queued_due: float = math.inf  # its earliest entry in the heap of deadlines
     awaited: dict[str, bool] = field(default_factory=dict)  # logs to check before it is judged -> the check failed
     asked_at: float = 0.0  # when the wait for those began
     used_at: float = 0.0
+
+    @property
+    def own_logs(self) -> list[str]:
+        """Without the metrics files that were found for it."""
+        return [path for path, log in self.logs.items() if log.watch != FOUND_BY_SEARCH]
 
 
 class RunTables:
@@ -37,6 +44,7 @@ class RunTables:
         self.records = store.table("runs", RunRecord)
         self.snapshots = store.table("snapshots", bytes, Storage.CACHE)
         self.overviews = store.table("overviews", Overview, Storage.CACHE)
+        self.job_files = store.table("job_files", JobFiles, Storage.CACHE)
 
     def stage(self, run: WatchedRun, secrets: Collection[str]) -> None:
         if run.monitor:
@@ -49,5 +57,5 @@ class RunTables:
             self.logs.put(path, log)
 
     def forget(self, key: str) -> None:
-        for table in (self.records, self.snapshots, self.overviews):
+        for table in (self.records, self.snapshots, self.overviews, self.job_files):
             table.delete(key)

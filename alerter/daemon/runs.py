@@ -60,6 +60,9 @@ class RunRegistry:
                 run.logs[path] = log
                 self._by_path[path] = run
                 tailer.set_ended(path, run.record.ended)
+        for key, files in tables.job_files.items():
+            if run := self._by_key.get(key):
+                run.files = files
         for key in self.history_filter.run_keys:
             if key not in self._by_key:
                 self.history_filter.close_all(key, "Its run is no longer known.")
@@ -163,9 +166,10 @@ class RunRegistry:
         """Runs keep their positions and baselines, and are judged by the new policy from their next turn."""
         self.config = config
         for run in self:
-            covering = next(filter(None, map(config.covering, run.logs)), None)
+            logs = run.own_logs
+            covering = next(filter(None, map(config.covering, logs)), None)
             watch = covering or config.watch_by_id(run.record.watch)
-            if watch and not (run.logs and not covering and all(map(watch.excludes, run.logs))):
+            if watch and not (logs and not covering and all(map(watch.excludes, logs))):
                 self.unload(run)
                 run.watch, run.record.watch = watch, watch.id
                 if run.record.due is not None or run.record.incidents or run.record.live:

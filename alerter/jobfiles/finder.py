@@ -93,6 +93,12 @@ class Finder:
             with self.lock:
                 self.ties.end(search.subject, self.wall())
 
+    def release(self, key: str) -> None:
+        """The run is no more, as when it turns out to be part of another, which may then have its files."""
+        self.forget(key)
+        with self.lock:
+            self.ties.release(key)
+
     def processes(self) -> Processes:
         if self._processes is None or not 0 <= self.wall() - self._processes[0] <= MAX_AGE_S:
             self._processes = self.wall(), Processes()

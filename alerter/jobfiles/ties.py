@@ -45,8 +45,13 @@ class Ties:
         run.ended_at = now
         self._ended[run.key] = run
         if len(self._ended) > _MOST_ENDED:
-            self._unlist(oldest := self._ended.pop(next(iter(self._ended))))
-            for path in oldest.ties:
+            self.release(next(iter(self._ended)))
+
+    def release(self, key: str) -> None:
+        """Forget a run that has ended."""
+        if run := self._ended.pop(key, None):
+            self._unlist(run)
+            for path in run.ties:
                 self._owners.pop(path, None)
 
     def tie(self, run: Run, found: Found) -> None:

@@ -32,6 +32,7 @@ class Overview(Struct, frozen=True, kw_only=True):
     incidents: list[str] = []  # the ids of open ones
     job: JobState | None = None
     cut_lines: int = 0
+    outputs: tuple[str, ...] = ()  # the paths that it said it writes to
 
 
 def overview_of(run: RunView, history: History) -> Overview:
@@ -51,6 +52,7 @@ def overview_of(run: RunView, history: History) -> Overview:
         last_save_step=save.place if save else None,
         heard_at=run.rhythm.heard_at,
         job=run.job,
+        outputs=run.outputs,
     )
 
 

@@ -53,6 +53,12 @@ class Decoder(Protocol):
         """The file has no more."""
 
 
+def is_binary_format(path: str) -> bool:
+    """Whether the name is that of a TensorBoard or W&B file."""
+    name = path.rpartition("/")[2]
+    return name.endswith(".wandb") or _TFEVENTS_NAME.search(name) is not None
+
+
 def open_decoder(path: str, dialect: Dialect, *, replacing: DecoderState | None = None) -> Decoder:
     """The decoder for a file, by its name. `replacing` is the state that the path's earlier content left."""
     *_, folder, name = f"/{path}".removesuffix(".gz").split("/")

@@ -7,6 +7,8 @@ from alerter.run.rhythm import Activity
 from alerter.run.state import Phase, Signal
 from alerter.run.tracking import RunState
 
+OUTPUTS_KEPT = 16  # a dump of a program's settings names a handful of folders
+
 
 def take_event(event: Event, state: RunState, *, is_history: bool) -> bool:
     """Take an event into the run, and say whether it is news to the rules."""
@@ -26,6 +28,8 @@ def take_event(event: Event, state: RunState, *, is_history: bool) -> bool:
             return _take_overflow(event, state)
         case EventKind.SAVE_BEGUN | EventKind.SAVE_DONE | EventKind.SAVE_FAILED:
             return _take_save(event, state)
+        case EventKind.OUTPUT if event.output.path not in run.outputs:
+            run.outputs = (*run.outputs, event.output.path)[-OUTPUTS_KEPT:]
         case EventKind.ERROR:
             _take_error(event, state, is_history=is_history)
         case EventKind.FINISH:

@@ -119,6 +119,7 @@ class Run:
     last_report: Sample | None = None
     last_task: Quote | None = None  # the latest line of other work, if that came after `last_report`
     last_line: Quote | None = None
+    outputs: tuple[str, ...] = ()
 
     def signal(self, signal: Signal) -> None:
         self.state = TRANSITIONS.get((self.state, signal), self.state)

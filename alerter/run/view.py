@@ -58,6 +58,7 @@ class RunView:
     job: Final[JobState | None] = _value("job")
     last_work: Final[Quote | None] = _value("last_work")  # the latest line that showed training, evaluating or saving
     last_line: Final[Quote | None] = _value("last_line")  # the latest line of any kind
+    outputs: Final[tuple[str, ...]] = _value("outputs")  # the latest paths that it said it writes to, as printed
     last_report: Final[Sample | None] = _copy("last_report")  # the latest that moved `progress`
     latest: Final[Mapping[str, float]] = _copy("latest")  # each metric's last value
     saves: Final[list[Save]] = _copy("saves")  # the latest few, oldest first

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from alerter.tailing.files import NOT_FOUND_ERRORS, ChangeStamp
-from alerter.tailing.globs import GlobStates, Selection, WatchPattern
+from alerter.tailing.globs import GlobStates, Selection, WatchPattern, standard_error_of
 from alerter.tailing.mounts import is_local
 from alerter.tailing.names import is_within, spell
 
@@ -114,8 +114,12 @@ class Scanner:
         """The files, subfolders and symlinks in a folder that may lead to a match."""
         glob = self.selection.glob
         found: dict[int, list[str]] = {stat.S_IFREG: [], stat.S_IFDIR: [], stat.S_IFLNK: []}
-        for name, kind in _entries(folder, glob.names(states)):
-            is_file = kind != stat.S_IFDIR and glob.accepts(states, name)
+        names = glob.names(states)
+        entries = dict(_entries(folder, names and [*names, *filter(None, map(standard_error_of, names))]))
+        matched = {name for name, kind in entries.items() if kind != stat.S_IFDIR and glob.accepts(states, name)}
+        errors = {standard_error_of(name) for name in matched if not self.selection.excludes(f"{alias}/{name}")}
+        for name, kind in entries.items():
+            is_file = name in matched or (name in errors and kind == stat.S_IFREG)
             leads_to_match = kind != stat.S_IFREG and glob.enter(states, name)
             if kind in found and (is_file or leads_to_match) and not self.selection.excludes(f"{alias}/{name}"):
                 found[kind].append(name)

@@ -9,7 +9,7 @@ from msgspec import Struct
 from alerter.tailing.context import RootContext
 from alerter.tailing.discovery import Scanner
 from alerter.tailing.files import NOT_FOUND_ERRORS
-from alerter.tailing.globs import Selection
+from alerter.tailing.globs import Selection, standard_output_of
 from alerter.tailing.names import is_within, spell
 from alerter.tailing.problems import problem_from_error
 from alerter.tailing.reports import Named, ReadProblem, Scanned
@@ -77,8 +77,9 @@ class Finder:
 
     def may_want(self, path: str) -> bool:
         name = os.path.basename(path)
+        output = standard_output_of(name) or name
         globs = (scanner.selection.glob for scanner in self._scanners.values())
-        return path in self._assignment.requests or any(glob.ends_in(name) for glob in globs)
+        return path in self._assignment.requests or any(glob.ends_in(name) or glob.ends_in(output) for glob in globs)
 
     def is_in_missing_tree(self, path: str) -> bool:
         """True if the base folder of the log's glob is missing, as when it is not mounted."""
@@ -105,6 +106,7 @@ class Finder:
 
     def _scan_watch(self, scanner: Scanner) -> Iterator[Candidate | None]:
         watch, scanned = scanner.selection.watch, self._context.registry.scanned
+        known = self._context.registry.positions() if watch in self._unmatched else {}
         for match in scanner.scan(self._context.now, self._context.wall):
             if match is None or self._context.registry.ignores(match.path, scanner.base):
                 yield None
@@ -112,6 +114,8 @@ class Finder:
             self._unmatched.discard(watch)
             first = self._first_watch(watch, match.alias, match.path)
             is_new = watch in scanned or scanned.covers(match.alias, match.path)
+            # An X.err that is first wanted now, beside an X.out that was read before, is not news.
+            is_new &= standard_output_of(match.path) not in known or scanner.selection.matches(match.alias)
             yield Candidate(match.path, match.alias, first, history=not is_new)
         # A missing folder counts as scanned, so logs created in it later are new. An unreadable folder does not.
         error = scanner.errors.get(scanner.selection.base)

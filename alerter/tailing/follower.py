@@ -12,9 +12,11 @@ from enum import Enum, auto
 
 from msgspec.structs import replace
 
+from alerter.parsing.decoder import is_binary_format
 from alerter.tailing import content
 from alerter.tailing.context import RootContext
 from alerter.tailing.files import ChangeStamp, OpenFile, open_regular
+from alerter.tailing.globs import names_metrics_files
 from alerter.tailing.names import spell
 from alerter.tailing.registry import DAY_S
 from alerter.tailing.reports import Chunk, Fingerprint, Found, Position, Replaced
@@ -41,6 +43,7 @@ class Follower:
         "_context",
         "_history",
         "_holes",
+        "_is_text",
         "_lost",
         "_stamp",
         "_waiting_since",
@@ -61,6 +64,7 @@ class Follower:
         self._alias = None if stored else alias  # None once `Found` has been reported
         self._history = None if stored else history  # None after the first poll
         self._holes: content.Holes | None = None
+        self._is_text = not is_binary_format(path)  # only in text is a run of NULs a hole
         self._lost = False  # missing, and not to be found under another name
         self._caught_up_at = -math.inf
         self._waiting_since: float | None = None
@@ -128,6 +132,8 @@ class Follower:
         self._set_position(replace(self.position, offset=known, fingerprint=fingerprint))
 
     def _is_unwanted(self, file: OpenFile) -> bool:
+        if not self._is_text:  # a glob such as `runs/**` is not asking for every TensorBoard file as a run
+            return not (self.path in self._context.registry.always_read or names_metrics_files(self.position.watch))
         return content.is_binary(file) or self._context.rotations.belongs_to_another_log(file)
 
     def _advance(self, file: OpenFile | None, limit: int) -> PollOutcome:
@@ -222,7 +228,8 @@ class Follower:
             outcome = PollOutcome.CAUGHT_UP
         if data:
             backlog = not history and self._context.now - self._caught_up_at > _BACKLOG_AFTER_S
-            name, text, caught_up = spell(self.path), content.without_holes(data), outcome is PollOutcome.CAUGHT_UP
+            name, caught_up = spell(self.path), outcome is PollOutcome.CAUGHT_UP
+            text = content.without_holes(data) if self._is_text else data
             self._context.emit(Chunk(name, old.watch, text, self.position, history, backlog, caught_up, file.mtime))
         elif limit and outcome is PollOutcome.BEHIND:
             return PollOutcome.WAITING  # its size says that there is more, but the read returned nothing
@@ -241,7 +248,7 @@ class Follower:
             return b"", fingerprint, PollOutcome.WAITING  # the file changed while it was being read
         before, data = block
         outcome = PollOutcome.BEHIND
-        if content.has_hole(data):
+        if self._is_text and content.has_hole(data):
             self._holes = self._holes or content.Holes()
             stable_prefix = self._holes.stable_prefix(data, offset, file.size, self._context.now)
             if len(stable_prefix) < len(data):

@@ -15,6 +15,8 @@ from msgspec import Struct
 GlobStates: TypeAlias = frozenset[int]  # the indices of the glob's parts that may match the next name
 
 _WILDCARD = re.compile(r"[*?[]")
+_STANDARD_OUTPUT = re.compile(r"(?s)(.*\.(?:std)?)out")
+_STANDARD_ERROR = re.compile(r"(?s)(.*\.(?:std)?)err")
 
 
 class WatchPattern(Struct, frozen=True):
@@ -100,8 +102,26 @@ class Selection:
         return any(glob.matches(names[:depth]) for glob in self._exclusions for depth in range(len(names), 0, -1))
 
     def covers(self, path: str) -> bool:
+        """A glob that matches `X.out` covers `X.err` too."""
+        output = standard_output_of(path)
+        return self.matches(path) or (output is not None and self.matches(output) and not self.excludes(path))
+
+    def matches(self, path: str) -> bool:
         below = path.removeprefix(self._prefix)
         return below != path and self.glob.matches(below.split("/")) and not self.excludes(path)
+
+
+def standard_error_of(path: str) -> str | None:
+    return f"{match[1]}err" if (match := _STANDARD_OUTPUT.fullmatch(path)) else None
+
+
+def standard_output_of(path: str) -> str | None:
+    return f"{match[1]}out" if (match := _STANDARD_ERROR.fullmatch(path)) else None
+
+
+def names_metrics_files(glob: str) -> bool:
+    name = os.path.basename(glob)
+    return "events" in name or "wandb" in name
 
 
 def _split(path: str) -> list[str]:

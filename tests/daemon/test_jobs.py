@@ -6,6 +6,7 @@ import pytest
 
 from alerter.slurm.tracker import JobTracker, PollResult
 from tests.daemon.logs import OOM, append, nan, steps
+from tests.parsing.metrics_files.writers import scalars
 from tests.slurm.fake_slurm import squeue_line
 
 SAVE = "Saved checkpoint to ckpt/step_{}\n"
@@ -233,3 +234,16 @@ def test_an_arrays_runs_share_one_message(cluster, virtual, slurm, capsys):
     headlines = [line for line in capsys.readouterr().out.splitlines() if line.startswith("🔴")]
     assert len(headlines) in (1, 2)  # a second one if the count doubled after the first
     assert all(" of 60 runs of llama went NaN" in line for line in headlines)
+
+
+def test_a_jobs_metrics_file_is_found_in_its_working_directory_once_no_other_job_claims_it(cluster, virtual, tmp_path):
+    cluster.start({"slurm": "me"})
+    cluster.submit("4240", "starting\n", work_dir=tmp_path / "work")
+    append(tmp_path / f"work/tb/events.out.tfevents.{int(time.time())}.gpu07.77.0", scalars(9, {"loss": float("nan")}))
+    append(tmp_path / "work/tb/events.out.tfevents.1600000000.gpu07.78.0", scalars(5, {"loss": float("nan")}))
+    cluster.poll()
+    for _ in range(9):
+        assert cluster.opened == []
+        virtual.search()
+        virtual.wait(10)
+    assert [(alert["run"], alert["rule"], alert["step"]) for alert in virtual.alerts] == [("llama", "non_finite", 9)]

@@ -61,6 +61,15 @@ class VirtualDaemon:
                 core.tailer.check(path)
             self._drain()
 
+    def search(self):
+        """Give every search for a run's files that is due its turn, and read what they found."""
+        job_files = self.core.job_files
+        job_files.update()
+        while not job_files.finder.rounds.step() or job_files.finder.rounds.is_busy:
+            pass
+        self._drain()
+        self.settle()
+
     def wait(self, seconds):
         until = self.elapsed + seconds
         while self.elapsed < until:

@@ -30,7 +30,7 @@ ROWS = {
     "threads": Conversation,
     "undecodable": UndecodableRow,
 }
-CACHES = ("snapshots", "overviews")
+CACHES = ("snapshots", "overviews", "job_files")
 RECORDED = Path(__file__).with_name(f"shapes-{len(schema.MIGRATIONS)}.json")
 REQUIRED = "required"
 
