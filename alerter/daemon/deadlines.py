@@ -79,11 +79,12 @@ class DeadlineChecker:
     def _review_history(self, run: WatchedRun, monitor: Monitor) -> None:
         """Report what the history left open, if the run is still going."""
         record, history_filter = run.record, self._runs.history_filter
+        no_news = rebuilding.adopt(run, monitor, history_filter, self._clock.now) if record.rebuild else set()
         record.history_unreviewed = False
         history_filter.report_resolutions(run, rebuilding.restore(run, monitor, self._clock.now))
         seems_live = self._clock.wall - record.changed_at < FRESH_S and monitor.view.death is None
         if (record.live or seems_live) and not monitor.view.ended:
-            history_filter.report_open(run, monitor.open_incidents())
+            history_filter.report_open(run, (each for each in monitor.open_incidents() if each.id not in no_news))
 
     def _close_leftovers(self, run: WatchedRun, monitor: Monitor, is_partly_unread: bool) -> None:
         was_rebuilding = run.record.rebuild is not None

@@ -92,7 +92,8 @@ class MonitorDriver:
             self._monitors.set_due(run, self._clock.now + OTHER_LOGS_WAIT_S)
         else:
             with self._monitors.using(run) as monitor:
-                self._monitors.apply_job_states(run, monitor)
+                if not rebuilding.is_reading(run):
+                    self._monitors.apply_job_states(run, monitor)
 
     def accept(self, incident_id: str) -> None:
         for run in self._runs:
@@ -116,14 +117,21 @@ class MonitorDriver:
         age = max(0.0, self._clock.wall - written_at)
         run.record.history_unreviewed = True
         changes = monitor.feed(chunk.path, chunk.data, self._clock.now - age, arrival=Arrival.HISTORY)
-        self._runs.history_filter.report_resolutions(run, changes)
+        history_filter = self._runs.history_filter
+        (history_filter.report_known_resolutions if run.record.rebuild else history_filter.report_resolutions)(
+            run, changes
+        )
 
     def _feed_new(self, run: WatchedRun, monitor: Monitor, chunk: Chunk) -> None:
-        rebuilding.note_growth(run, self._runs.history_filter)
+        history_filter, last_work = self._runs.history_filter, run.record.rebuild and monitor.view.last_work
+        if rebuilding.is_reading(run):
+            rebuilding.adopt(run, monitor, history_filter, self._clock.now)
         if not run.record.live:
             # Whatever the history left pending is history too.
-            self._runs.history_filter.report_resolutions(run, monitor.tick(self._clock.now))
+            history_filter.report_resolutions(run, monitor.tick(self._clock.now))
             monitor.excuse_silence(self._clock.now)
             run.record.live = run.record.history_unreviewed = True
         arrival = Arrival.BACKLOG if chunk.backlog else Arrival.LIVE
         self._monitors.report(run, monitor.feed(chunk.path, chunk.data, self._clock.now, arrival=arrival))
+        if run.record.rebuild and monitor.view.last_work != last_work:
+            rebuilding.note_work(run, monitor, history_filter)

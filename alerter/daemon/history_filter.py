@@ -29,6 +29,10 @@ class HistoryFilter:
     def reported(self, run_key: str) -> list[Incident]:
         return list(self._reported.get(run_key, {}).values())
 
+    def closed(self, run_key: str) -> list[Incident]:
+        """The run's incidents that were reported, and have closed. This reads the whole incident log."""
+        return self._notifier.closed_incidents(run_key)
+
     def report(self, run: WatchedRun, changes: Iterable[Change]) -> None:
         """Report live changes. An incident from the history is reported as opened when it is next updated."""
         for change in changes:
@@ -48,20 +52,23 @@ class HistoryFilter:
         """For history, or a run that is not live: only resolutions are passed on."""
         self.report(run, (change for change in changes if change.kind == "resolved"))
 
+    def report_known_resolutions(self, run: WatchedRun, changes: Iterable[Change]) -> None:
+        """For history that is read a second time, whose other incidents have already been recorded."""
+        known = self._reported.get(run.key, ())
+        self.report_resolutions(run, [change for change in changes if change.incident.id in known])
+
     def report_open(self, run: WatchedRun, still_open: Iterable[Incident]) -> None:
         """Report the incidents that the history left open."""
-        unreported = [incident for incident in still_open if incident.id not in self._reported.get(run.key, ())]
-        self.report(run, (Change("opened", incident) for incident in unreported))
+        self.report(run, (Change("opened", incident) for incident in still_open))
 
     def refresh(self, reported: Iterable[Incident]) -> None:
         """Update the figures that `alerter history` shows, without notifying anyone."""
         for incident in reported:
             self._notifier.refresh(incident)
 
-    def recover(self, run: WatchedRun, rule: str, resolution: str) -> None:
+    def recover(self, run: WatchedRun, incident: Incident, resolution: str) -> None:
         """Resolve a reported incident that the run's monitor does not have."""
-        recovered = (replace(each, status="resolved", resolution=resolution) for each in self.reported(run.key))
-        self.report(run, (Change("resolved", incident) for incident in recovered if incident.rule == rule))
+        self.report(run, [Change("resolved", replace(incident, status="resolved", resolution=resolution))])
 
     def close_all(self, run_key: str, reason: str, keep: Iterable[Incident] = ()) -> None:
         """Resolve the run's reported incidents, except those in `keep`."""

@@ -18,6 +18,7 @@ class Case(Struct, kw_only=True):
     opened_at: int  # the launch's count of reports
     quote: Quote | None  # the line that decided it
     told_magnitude: float
+    told_as: str = ""  # the rule under which an earlier monitor told it, by which it is routed and silenced
     before: str = ""
     explanation: str = ""  # a cause that the log shows, which replaces the rule's guess
     checkpoints: list[Save] = []  # those from before the trouble, newest first
@@ -53,5 +54,6 @@ class Cases(Struct):
     open: dict[str, Case] = {}
     accepted: dict[str, Case] = {}  # closed by the user, but not over: more of the same is not told
     past: dict[str, Past] = {}
+    inherited: dict[str, Related] = {}  # told by an earlier monitor of the run, and not yet found by this one
     habits: dict[str, Habit] = {}
     stalled_s: float = 0.0  # the time lost by those that have closed

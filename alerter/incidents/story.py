@@ -72,7 +72,7 @@ class Narrator:
         summary = finding.summary
         return Incident(
             id=case.id,
-            rule=case.rule,
+            rule=case.told_as or case.rule,
             severity=case.severity,
             status="resolved" if resolution else "open",
             run=run.name,

@@ -6,7 +6,7 @@ incident that has absorbed others takes their highest severity, and stays open w
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -55,6 +55,7 @@ class IncidentTracker:
             self._update(case, finding, record)
         elif not (rule in self._cases.past and self._cases.past[rule].is_sealed):
             case = self.open[rule] = self._new_case(rule, finding, file_id, record)
+            self._inherit(case, rule)
             self._tell("opened", case)
 
     def doubt(self, rule: str) -> None:
@@ -109,6 +110,16 @@ class IncidentTracker:
         self.resolve_recovered()
         return cases
 
+    def adopt(self, told: Sequence[Related]) -> None:
+        """Each becomes the open incident of its rule, or else another on its topic, or else its rule's next one."""
+        open_ids, told_ids = {case.id for case in self.open.values()}, {each.id for each in told}
+        inherited = self._cases.inherited = {each.rule: each for each in told if each.id not in open_ids}
+        untold = [case for case in self.open.values() if case.id not in told_ids]
+        for case in [case for case in untold if not self._inherit(case, case.rule) and not case.absorbed_by]:
+            if topic := self._narrator.relations(case.rule).topic:
+                alike = (rule for rule in inherited if self._narrator.relations(rule).topic is topic)
+                self._inherit(case, next(alike, case.rule))
+
     def withdraw(self, rule: str, reason: str) -> None:
         self._resolve(self.open[rule], reason, Closure.RULE_OFF)
 
@@ -142,6 +153,17 @@ class IncidentTracker:
         )
         self._narrator.look_back(case, list(self.open.values()))
         return case
+
+    def _inherit(self, case: Case, rule: str) -> bool:
+        told = self._cases.inherited.pop(rule, None)
+        if told is None:
+            return False
+        for member in self._members(case):
+            member.absorbed_by = told.id
+        for root in self.open.values():
+            root.absorbed = [replace(each, id=told.id) if each.id == case.id else each for each in root.absorbed]
+        case.id, case.told_as, case.severity = told.id, rule, max(case.severity, told.severity)
+        return True
 
     def _step_of(self, finding: Finding, record: Record | None) -> int | None:
         """A buffered report is judged long after its step."""

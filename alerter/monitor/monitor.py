@@ -11,7 +11,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from alerter.model import Change, Incident, JobState, Quote, Record, Severity, Topic
+from alerter.model import Change, Incident, JobState, Quote, Record, Related, Severity, Topic
 from alerter.monitor import snapshot
 from alerter.monitor.dispatch import Fault
 from alerter.monitor.files import Files
@@ -186,6 +186,14 @@ class Monitor:
         self._run.now = now
         self._judge.accept(incident_id)
         return self._judge.take_changes()
+
+    def adopt(self, told: Iterable[Incident]) -> None:
+        """Carry on the open incidents of an earlier monitor of this run, on whatever line this one finds them."""
+        self._judge.incidents.adopt([Related(each.id, each.rule, each.severity, "") for each in told])
+
+    def is_waiting(self, rule: str) -> bool:
+        """Time alone may yet make this rule find something."""
+        return not self._run.ended and self._judge.rules.deadline_of(rule) is not None
 
     def open_incidents(self) -> list[Incident]:
         incidents = self._judge.incidents

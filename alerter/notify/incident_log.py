@@ -3,6 +3,7 @@
 Open incidents are also held in memory. A resolved one is stored without its plot, which is most of its size.
 """
 
+from collections.abc import Iterator
 from enum import StrEnum
 
 from msgspec import Struct, field
@@ -96,6 +97,10 @@ class IncidentLog:
 
     def open_records(self) -> list[IncidentRecord]:
         return list(self._open.values())
+
+    def closed_records(self) -> Iterator[IncidentRecord]:
+        """Those that were offered to the sinks. They are read from the disk."""
+        return (record for record in self._table.values() if not record.is_open and not record.archived)
 
     def add_change(
         self, incident: Incident, wall: float, group: RunGroup | None, about_sink: str | None

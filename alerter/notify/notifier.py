@@ -102,6 +102,9 @@ class Notifier:
     def open_incidents(self) -> list[Incident]:
         return [record.incident for record in self._incident_log.open_records()]
 
+    def closed_incidents(self, run_key: str) -> list[Incident]:
+        return [record.incident for record in self._incident_log.closed_records() if record.incident.run_key == run_key]
+
     def handle(self, request: Ack | AddSilence | RemoveSilence, wall: float) -> None:
         match request:
             case Ack():

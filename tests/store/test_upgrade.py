@@ -1,4 +1,4 @@
-"""An upgrade from the real state of a busy 1.0.0 daemon: see `busy_sample.py`. Its snapshots are not used."""
+"""An upgrade from the real state of a busy 1.0.0 daemon: see `busy_sample.py`. Its snapshots are refused."""
 
 import lzma
 import os
@@ -32,7 +32,6 @@ def unpack(folder):
     append(file, lzma.decompress(Path(__file__).with_name("busy-1.0.0.db.xz").read_bytes()))
     tables = {table: rows(file, table) for table in ("daemon", "files", "runs", "incidents", "outbox")}
     with closing(sqlite3.connect(file)) as database, database:
-        database.execute("UPDATE snapshots SET value = x'c40100'")
         for table, stored in tables.items():
             database.execute(f"DELETE FROM {table}")
             encoded = ((moved(key).encode(), msgspec.msgpack.encode(moved(row))) for key, row in stored.items())
@@ -76,6 +75,7 @@ def open_ids(daemon):
 
 def test_open_incidents_keep_their_ids_threads_and_silence_and_nothing_is_told_again(upgraded, slack):
     upgraded.start()
+    assert not list(upgraded.core.store.undecodable.values())
     for sender in upgraded.core.notifier._senders.values():
         sender.queue.sink.spacing_s = 0
     upgraded.wait(60)
