@@ -163,7 +163,7 @@ def test_an_alias_may_stand_right_under_formats(load, formats):
 
 @pytest.mark.parametrize(
     ("written", "known"),
-    [("val_loss", "eval_loss"), ("Rewards/Mean", "rewards_mean"), ("tok/s", "tokens_per_s"), ("my_xent", "loss")]
+    [("val_loss", "eval_loss"), ("Rewards/Std", "rewards_std"), ("tok/s", "tokens_per_s"), ("my_xent", "loss")]
     + [(name, name) for name in ("eval_loss", "mfu", "kl", "step_time_s", "memory_gib", "grad_norm", "loss_scale")],
 )
 def test_a_metric_may_be_named_as_the_log_prints_it(load, written, known):
