@@ -21,9 +21,9 @@ from alerter.host.writers import Processes
 from alerter.inspection import probe
 from alerter.inspection.analysis import analyse
 from alerter.inspection.report import read_reports
+from alerter.observations.hosts import expand_hosts
 from alerter.observations.inspection import Condition, Inspection
 from alerter.observations.jobfiles import LocalProcess
-from alerter.slurm.hosts import expand_hosts
 from alerter.slurm.job import FINAL_STATES
 
 STEP_NAME = "alerter-inspect"

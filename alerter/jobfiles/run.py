@@ -11,9 +11,9 @@ from msgspec import Struct
 from alerter.host.disk import Disk
 from alerter.host.writers import Processes, arguments, start_time, working_directory
 from alerter.jobfiles import names
+from alerter.observations.hosts import expand_hosts
 from alerter.observations.jobfiles import LocalProcess
 from alerter.observations.save_names import read_name
-from alerter.slurm.hosts import expand_hosts
 
 MOST_PATHS = 16  # of each sort that are followed up, the latest
 _MOST_PIDS = 4096

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from alerter.model import JobState
-from alerter.slurm.hosts import expand_hosts
+from alerter.observations.hosts import expand_hosts
 
 FINAL_STATES = frozenset(
     ("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL", "DEADLINE")

@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from alerter.slurm.hosts import expand_hosts
+from alerter.observations.hosts import expand_hosts
 from alerter.slurm.paths import log_paths
 
 # Paths and names may hold any printable character, so a control code separates the fields. The name comes last.

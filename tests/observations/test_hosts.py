@@ -1,6 +1,6 @@
 import pytest
 
-from alerter.slurm.hosts import expand_hosts
+from alerter.observations.hosts import expand_hosts
 
 
 @pytest.mark.parametrize(
