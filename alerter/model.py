@@ -250,6 +250,8 @@ class Finding(Struct, kw_only=True):
     explains: tuple[str, ...] = ()  # topics and causes, besides those that its rule always explains
     time_lost_s: float | None = None
     time_lost_fraction: float | None = None  # of wall time, while it lasts
+    stacks: list[str] = []  # what the run's processes were seen to do, as lines
+    suspect_hosts: tuple[str, ...] = ()  # that a requeue should keep off
     traits: Traits | None = None  # if not its rule's
 
 
@@ -332,6 +334,8 @@ class Incident(Struct, frozen=True, kw_only=True):
     cause: Cause | None = None  # of a death
     closure: Closure | None = None
     time_lost_fraction: float | None = None  # of wall time, while it lasts
+    stacks: list[str] = []  # what the run's processes were seen to do, as lines
+    suspect_hosts: tuple[str, ...] = ()
     traits: Traits = Traits()
 
     def to_json(self) -> dict[str, Any]:
@@ -341,6 +345,8 @@ class Incident(Struct, frozen=True, kw_only=True):
         fields["evidence"] = {name: json_safe(value) for name, value in self.evidence.items()}
         fields["quotes"] = [{"line": q.line, "text": q.text, "file": q.file or self.file} for q in self.quotes]
         fields["checkpoint"] = self.checkpoint and asdict(self.checkpoint)
+        if self.stacks:
+            fields["stacks"] = self.stacks
         if self.absorbed_by:
             fields["absorbed_by"] = self.absorbed_by
         if self.absorbed:

@@ -26,6 +26,8 @@ from alerter.model import (
     Topic,
     Traits,
 )
+from alerter.observations.inspection import Condition, Inspection
+from alerter.observations.inspection_text import inspection_details, inspection_summary
 from alerter.parsing.format import Format, Signature
 from alerter.quantiles import median
 from alerter.rules.protocol import Relations, Rule, RuleSettings, Verdict
@@ -55,6 +57,7 @@ __all__ = [
     "Cause",
     "Certainty",
     "Checkpoint",
+    "Condition",
     "Criteria",
     "Death",
     "Detector",
@@ -68,6 +71,7 @@ __all__ = [
     "Format",
     "Hold",
     "Incident",
+    "Inspection",
     "JobState",
     "Launch",
     "MessageRefusedError",
@@ -107,6 +111,8 @@ __all__ = [
     "excursion_finding",
     "excursion_outlook",
     "excursion_recovery",
+    "inspection_details",
+    "inspection_summary",
     "is_loss",
     "median",
     "number",

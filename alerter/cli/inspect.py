@@ -15,7 +15,7 @@ from alerter.config.document import unknown_name
 from alerter.inspection.launch import Pace, Target, inspect
 from alerter.monitor.overview import Overview
 from alerter.observations.inspection import Condition
-from alerter.observations.inspection_text import details, summary
+from alerter.observations.inspection_text import inspection_details, inspection_summary
 from alerter.sinks.text import mask, printable
 from alerter.tailing.names import spell, unspell
 
@@ -44,11 +44,11 @@ def command(run_or_job: str, config_path: Path | None, as_json: bool, seconds: f
     run = _find_run(run_or_job, status.runs)
     looks = Pace().looks
     inspection = inspect(_target(run_or_job, run), Pace(looks=looks, gap_s=seconds / (looks - 1)))
-    sentence = summary(inspection, status.silent_s(run) if run and status.alive else None)
+    sentence = inspection_summary(inspection, status.silent_s(run) if run and status.alive else None)
     if as_json:
         print_json(_masked({"summary": sentence, **msgspec.to_builtins(inspection)}))
     else:
-        lines = [sentence, "", *details(inspection).split("\n")]
+        lines = [sentence, "", *inspection_details(inspection).split("\n")]
         click.echo("\n".join(map(_masked, lines)).rstrip())
     if inspection.condition is Condition.UNKNOWN and not inspection.groups:
         raise SystemExit(1)

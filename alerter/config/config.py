@@ -115,6 +115,7 @@ class Config:
             expect=settings.expect,
             labels=settings.labels,
             training=settings.training,
+            inspect=settings.inspect,
         )
         return Watch(settings, policy)
 

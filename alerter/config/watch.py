@@ -26,6 +26,7 @@ class WatchSettings(Settings, frozen=True, kw_only=True):
     run_key: Regex | None = None
     group: str | None = None
     training: bool = False
+    inspect: bool = True  # look at the processes of a run that has fallen silent
     metrics: list[str] = []  # globs, relative to the log's folder
     checkpoints: str | None = None  # the folder that holds them, likewise
 

@@ -19,12 +19,14 @@ from alerter.daemon.clock import DaemonClock
 from alerter.daemon.deadlines import DeadlineChecker
 from alerter.daemon.driver import MonitorDriver
 from alerter.daemon.health import HealthReporter, Problem
+from alerter.daemon.inspections import RunInspector
 from alerter.daemon.job_files import JobFileLinker
 from alerter.daemon.jobs import JobLinker
 from alerter.daemon.monitors import Monitors
 from alerter.daemon.read_problems import ReadProblems
 from alerter.daemon.run import RunTables
 from alerter.daemon.runs import RunRegistry
+from alerter.inspection.inspector import Inspected
 from alerter.jobfiles.finder import Located
 from alerter.notify.notifier import Notifier
 from alerter.notify.requests import Accept, Request
@@ -37,7 +39,7 @@ from alerter.tailing.tailer import Tailer
 log = logging.getLogger(__name__)
 
 Work: TypeAlias = Callable[[], object]
-Item: TypeAlias = reports.Report | PollResult | Located | Work | None
+Item: TypeAlias = reports.Report | PollResult | Inspected | Located | Work | None
 
 _BATCH_S = 0.05  # the longest that reading may delay the sending of an alert
 _SWEEP_CHUNKS = 8  # so many, each hard on the last, are a sweep ...
@@ -68,6 +70,7 @@ class Core:
         self.driver = MonitorDriver(self.runs, self.monitors, clock)
         self.deadlines = DeadlineChecker(self.runs, self.monitors, self.tailer, clock)
         self.jobs = JobLinker(store, self.runs, self.driver, self.tailer, clock)
+        self.inspections = RunInspector(self.runs, self.monitors, clock, self.post)
         self.read_problems = ReadProblems(self.tailer, self.deadlines.restart_stall_timers)
         self.health = HealthReporter(self.notifier, clock)
         self._watch(sinks)
@@ -136,6 +139,7 @@ class Core:
 
     def stop(self, timeout_s: float) -> None:
         self.tailer.stop()
+        self.inspections.inspector.stop()
         self.job_files.finder.stop()
         self.runs.stage_all()
         self.store.verify()
@@ -171,6 +175,8 @@ class Core:
                 self.read_problems.note(item)
             case PollResult():
                 self._handle_slurm(item)
+            case Inspected():
+                self.inspections.take(item)
             case Located():
                 self.job_files.take(item)
             case _ if callable(item):

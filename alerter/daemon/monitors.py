@@ -3,7 +3,7 @@
 import heapq
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from alerter.daemon.clock import DaemonClock
@@ -21,6 +21,7 @@ OTHER_LOGS_WAIT_S = 1.0  # for the run's other logs to be found: X.err may hold 
 class Monitors:
     def __init__(self, runs: RunRegistry, tailer: Tailer, clock: DaemonClock) -> None:
         self.faults: dict[str, str] = {}  # a rule, format or run that raised -> the first error
+        self.after_use: list[Callable[[WatchedRun, Monitor], None]] = []  # these pass on what a monitor asks for
         self._runs, self._tailer, self._clock = runs, tailer, clock
         self._deadlines: list[tuple[float, str]] = []  # a heap of run keys; an entry may be early, but never late
         self.rescan_deadlines()
@@ -31,6 +32,8 @@ class Monitors:
         monitor, record = self._runs.monitor(run), run.record
         try:
             yield monitor
+            for observer in self.after_use:
+                observer(run, monitor)
             due = monitor.deadline()
         except Exception as error:
             due = None

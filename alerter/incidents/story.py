@@ -99,6 +99,8 @@ class Narrator:
             cause=finding.cause,
             closure=closure,
             time_lost_fraction=finding.time_lost_fraction,
+            stacks=next((part.finding.stacks for part in (case, *members) if part.finding.stacks), []),
+            suspect_hosts=tuple(sorted({host for part in (case, *members) for host in part.finding.suspect_hosts})),
             traits=finding.traits or self._rules.traits(case.rule),
         )
 

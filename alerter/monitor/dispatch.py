@@ -53,11 +53,11 @@ class Dispatcher:
             self.turn_off(name, error)
             return None
 
-    def deadline_of(self, name: str) -> float | None:
-        deadline = self.call(name, "deadline")
+    def deadline_of(self, name: str, hook: str = "deadline") -> float | None:
+        deadline = self.call(name, hook)
         if deadline is None or isinstance(deadline, (float, int)):
             return deadline
-        self.turn_off(name, TypeError(f"its deadline is {deadline!r}, not a number"))
+        self.turn_off(name, TypeError(f"its {hook} is {deadline!r}, not a number"))
         return None
 
     def answers(self, hook: str) -> dict[str, str]:

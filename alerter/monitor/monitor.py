@@ -19,6 +19,7 @@ from alerter.monitor.judge import Judge
 from alerter.monitor.overview import Overview, overview_of
 from alerter.monitor.policy import Policy
 from alerter.monitor.snapshot import Snapshot, SnapshotError
+from alerter.observations.inspection import Inspection
 from alerter.run import scheduler
 from alerter.run.facts import Run
 from alerter.run.history import POINTS, History, WallTime
@@ -128,10 +129,21 @@ class Monitor:
         self._judge.on_job(job)
         return self._judge.take_changes()
 
+    @property
+    def awaits_inspection(self) -> bool:
+        return self._policy.inspect and self._run.inspections.asked_at is not None and not self._run.ended
+
+    def take_inspection(self, inspection: Inspection, now: float) -> None:
+        """One that is no longer awaited is dropped, since the run has printed meanwhile."""
+        run = self._run
+        run.now = now
+        if self.awaits_inspection:
+            run.looked = run.inspections.answered(inspection, now, run.rhythm)
+
     def deadline(self) -> float | None:
         """When `tick` is next needed."""
         deadlines = [*self._state.peeks.values(), *self._judge.deadlines()]
-        deadlines += [at for at in (self._settle_at(), self._seal_at()) if at is not None]
+        deadlines += [at for at in (self._settle_at(), self._inspect_at(), self._seal_at()) if at is not None]
         if self._judge.orphans():
             deadlines.append(self._run.now)
         return min(deadlines, default=None)
@@ -147,6 +159,8 @@ class Monitor:
         judge.rules.changed.clear()
         if _is_due(self._settle_at(), now):
             self._life.launch.ending.settle(self._run)
+        if _is_due(self._inspect_at(), now):
+            self._run.looked = self._run.inspections.asked(now)
         judge.judge_waits()
         if _is_due(self._seal_at(), now):
             judge.incidents.seal_all()
@@ -241,6 +255,13 @@ class Monitor:
 
     def _settle_at(self) -> float | None:
         return self._life.launch.ending.deadline(self._run)
+
+    def _inspect_at(self) -> float | None:
+        if not self._policy.inspect or self._run.inspections.asked_at is not None:
+            return None
+        rules = self._judge.rules
+        times = (rules.deadline_of(name, "inspection_time") for name in rules.having("inspection_time"))
+        return min((at for at in times if at is not None), default=None)
 
     def _seal_at(self) -> float | None:
         """A dead program whose job still runs is holding GPUs, and a queued successor may yet fail to start."""

@@ -36,12 +36,14 @@ class Policy:
         expect: Collection[str] = (),
         labels: Mapping[str, str] | None = None,
         training: bool = False,
+        inspect: bool = False,
     ) -> None:
         self.rules = _default_rules() if rules is None else list(rules)
         self._kinds = built_in() | {spec.name: spec.rule for spec in self.rules}
         self.expect = frozenset({*expect, *(name for rule in expect for name in self.relations(rule).precursors)})
         self.labels = dict(labels or {})
         self.training = training
+        self.inspect = inspect  # somebody answers the monitor's requests for a look at the run's processes
         self._by_hook: dict[str, list[str]] = {}
         self._formats = formats
         self._format_settings = format_settings or FormatSettings()

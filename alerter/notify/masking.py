@@ -16,6 +16,7 @@ def masked(incident: Incident, secrets: Collection[str]) -> Incident:
         **{name: mask(getattr(incident, name), secrets) for name in _PROSE},
         evidence={name: _masked_figure(figure, secrets) for name, figure in incident.evidence.items()},
         quotes=[replace(quote, text=mask(quote.text, secrets)) for quote in incident.quotes],
+        stacks=[mask(line, secrets) for line in incident.stacks],
         checkpoint=_masked_checkpoint(incident.checkpoint, secrets),
         absorbed=[replace(related, summary=mask(related.summary, secrets)) for related in incident.absorbed],
     )

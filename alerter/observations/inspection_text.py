@@ -17,7 +17,7 @@ _VERBS = {  # for one process, and for several
 }
 
 
-def summary(inspection: Inspection, silent_s: float | None = None) -> str:
+def inspection_summary(inspection: Inspection, silent_s: float | None = None) -> str:
     """`silent_s` is how long the run has printed nothing. Without it, no length of time is claimed."""
     match inspection.condition:
         case Condition.ENDED:
@@ -33,7 +33,7 @@ def summary(inspection: Inspection, silent_s: float | None = None) -> str:
     return f"{sentence[0].upper()}{sentence[1:]}."
 
 
-def details(inspection: Inspection) -> str:
+def inspection_details(inspection: Inspection) -> str:
     """Each group of like ranks with its stack, innermost call first."""
     lines = []
     for group in inspection.groups:

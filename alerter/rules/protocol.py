@@ -125,6 +125,10 @@ class Rule:
         """Judge the wait."""
         return None
 
+    def inspection_time(self, run: RunView) -> float | None:
+        """When to look at the run's processes, if nothing happens first. An answer may come in `run.inspections`."""
+        return None
+
     def on_launch(self, run: RunView) -> None:
         """The program started again, which has resolved this rule's incident."""
         self.state = self.State()

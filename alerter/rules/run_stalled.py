@@ -2,7 +2,12 @@
 
 The wait is learned from the run's own pauses, apart for start-up, steps, evaluation and saving. Only a training run
 that has been seen growing, or running in the scheduler, can stall.
+
+Before the wait is over, the run's processes are inspected. Two looks that show the same hang, or no process, end the
+wait early, and ranks at work prolong it. Where looking settles nothing, the wait stays as it is.
 """
+
+import math
 
 from msgspec import Struct
 
@@ -10,8 +15,10 @@ from alerter.plugin import (
     Activity,
     Cause,
     Certainty,
+    Condition,
     Duration,
     Finding,
+    Inspection,
     Phase,
     Quote,
     Record,
@@ -26,6 +33,8 @@ from alerter.plugin import (
     Traits,
     Verdict,
     duration,
+    inspection_details,
+    inspection_summary,
 )
 
 # On top of the run's own pauses: even at `normal`, a run that prints every 10 s is reported within 5 minutes.
@@ -42,8 +51,19 @@ ASSUMED_S = {
 }
 KNOWN_TIMES = 3  # the first evaluation is often a short check, and the present one has not ended
 CHATTY = 6  # times the silent wait, for a start-up or an evaluation that keeps printing
+LOOK_S = 20.0  # a first look takes 10 s, and is waited for even where it could only be asked for late
+LOOK_AGAIN_SHARE = 0.25  # of the silence so far: ranks that work for an hour are looked at about 15 times
 
 _NOUNS = {Activity.EVALUATION: "an evaluation", Activity.SAVE: "a save"}
+_ADVICE = {
+    Condition.STUCK: "See what that call waits for; if it will not return, restart the job",
+    Condition.STOPPED: "If nobody is debugging it, `kill -CONT` on its host lets it go on",
+    Condition.BLOCKED: "Likely a file system or a device does not answer: tell the administrators",
+    Condition.RANK_GONE: "Look for that rank's own log, or for a kill by the kernel, and restart the job",
+    Condition.ALL_WAITING: "No rank stands out: see what that call waits for, and restart if it will not return",
+    Condition.WORKING: "If that should not take so long, it is in a loop; if it is training, set PYTHONUNBUFFERED=1",
+    Condition.ENDED: "Its log does not say why. If it had more to do, it was likely killed: relaunch it",
+}
 
 
 class RunStalled(Rule):
@@ -53,10 +73,12 @@ class RunStalled(Rule):
 
     class Settings(RuleSettings, frozen=True, kw_only=True):
         after: Duration | None = None  # a fixed wait instead of the learned one
+        working_after: Duration = Duration(3600)  # the wait for ranks that are seen at work, which may loop for ever
 
     class State(Struct):
         since: float | None = None  # the last sign of work before the present silence, once that has been told
         last_work: Quote | None = None  # and its line
+        judged_at: float = 0.0
         revisit_at: float | None = None  # when the silence will have lasted twice as long
         is_accepted: bool = False
         outlasted: list[float] = []  # the longest two silences that were told, and ended by themselves
@@ -64,26 +86,46 @@ class RunStalled(Rule):
     settings: Settings
     state: State
 
+    def inspection_time(self, run: RunView) -> float | None:
+        if self.state.is_accepted or not _can_stall(run):
+            return None
+        looks, rhythm = run.inspections, run.rhythm
+        lead_s = self._lead_s()
+        first = rhythm.quiet_since + self._patience(run, assumes=False) - lead_s
+        if looks.latest is None:
+            return first
+        silent_s = looks.answered_at - rhythm.worked_at
+        if looks.latest.condition is Condition.WORKING:
+            return max(first, looks.answered_at + max(lead_s / 2, LOOK_AGAIN_SHARE * silent_s))
+        if looks.latest.condition is Condition.ENDED and looks.repeats:
+            return None
+        return max(first, looks.answered_at + (max(lead_s, silent_s) if looks.repeats else lead_s / 2))
+
     def deadline(self, run: RunView) -> float | None:
         if not _can_stall(run):
             return None
-        if self.state.since is not None:
-            return self.state.revisit_at
-        rhythm = run.rhythm
-        if self.settings.after is not None:
-            return rhythm.worked_at + self.settings.after
-        patience = self._patience(run)
-        may_chatter = rhythm.doing is Activity.START_UP or (run.phase is Phase.EVALUATING and rhythm.tick_s is None)
-        if may_chatter and rhythm.heard_at is not None:
-            return min(max(rhythm.heard_at, rhythm.worked_at) + patience, rhythm.worked_at + CHATTY * patience)
-        return rhythm.worked_at + patience
+        looks, state = run.inspections, self.state
+        if state.since is not None:
+            is_news = looks.latest and looks.answered_at > state.judged_at and not (looks.repeats or state.is_accepted)
+            return looks.answered_at if is_news else state.revisit_at
+        blind = self._blind_deadline(run)
+        if looks.latest is None:
+            return blind if looks.asked_at is None else max(blind, looks.asked_at + LOOK_S)
+        is_settled = looks.repeats and (looks.latest.is_hang or looks.latest.condition is Condition.ENDED)
+        if is_settled and run.death is None:  # after an error, it is for `crash` to say what happened
+            return max(looks.answered_at, run.rhythm.worked_at + (self.settings.after or 0.0))
+        return max(blind, self._excused_until(run, run.rhythm.worked_at))
 
     def on_deadline(self, run: RunView) -> Verdict:
-        if self.state.since is None:
-            self.state.since, self.state.last_work = run.rhythm.worked_at, run.last_work
-        finding = _finding(run, run.now - self.state.since)
+        state, seen = self.state, run.inspections.latest
+        if state.since is None:
+            state.since, state.last_work = run.rhythm.worked_at, run.last_work
+        elif seen and seen.condition is Condition.WORKING and run.now < self._excused_until(run, state.since):
+            self.state = self.State(outlasted=state.outlasted)
+            return Recovery(f"It is only silent. {inspection_summary(seen)}", is_certain=True)
+        finding = _finding(run, run.now - state.since)
         is_wasting = finding.severity is Severity.CRITICAL
-        self.state.revisit_at = run.now + finding.magnitude if is_wasting else None
+        state.judged_at, state.revisit_at = run.now, run.now + finding.magnitude if is_wasting else None
         return finding
 
     def on_accept(self, run: RunView) -> None:
@@ -93,11 +135,33 @@ class RunStalled(Rule):
     def blind(self, run: RunView) -> str | None:
         return None if run.is_training else "the log shows neither progress nor a framework's start-up"
 
-    def _patience(self, run: RunView) -> float:
+    def _blind_deadline(self, run: RunView) -> float:
+        rhythm, patience = run.rhythm, self._patience(run, assumes=True)
+        may_chatter = rhythm.doing is Activity.START_UP or (run.phase is Phase.EVALUATING and rhythm.tick_s is None)
+        if may_chatter and self.settings.after is None:
+            return min(rhythm.quiet_since + patience, rhythm.worked_at + CHATTY * patience)
+        return rhythm.worked_at + patience
+
+    def _patience(self, run: RunView, *, assumes: bool) -> float:
+        """Without `assumes`, it goes only by the pauses that the run has shown."""
+        if self.settings.after is not None:
+            return self.settings.after
         usual_margin, longest_margin = MARGINS[self.settings.sensitivity]
         habit_s = min(self.state.outlasted) if len(self.state.outlasted) == 2 else 0.0
-        usual_s = usual_margin * _usual_pause(run)
-        return GRACE_S[self.settings.sensitivity] + max(usual_s, longest_margin * max(_longest_pause(run), habit_s))
+        longest_s = max(_longest_pause(run), _assumed_pause(run) if assumes else 0.0, habit_s)
+        return GRACE_S[self.settings.sensitivity] + max(usual_margin * _usual_pause(run), longest_margin * longest_s)
+
+    def _lead_s(self) -> float:
+        """How long before the wait ends the first look is taken: time enough for a second one."""
+        grace_s, after = GRACE_S[self.settings.sensitivity], self.settings.after
+        return (grace_s if after is None else min(grace_s, after)) / 2
+
+    def _excused_until(self, run: RunView, since: float) -> float:
+        """Ranks that were seen at work are left alone until two more looks have had their time."""
+        if (working_at := run.inspections.working_at) is None:
+            return -math.inf
+        next_looks_s = LOOK_AGAIN_SHARE * (working_at - since) + GRACE_S[self.settings.sensitivity]
+        return min(working_at + next_looks_s, since + self.settings.working_after)
 
     def while_open(self, record: Record | None, run: RunView) -> Verdict:
         since, outlasted = self.state.since, self.state.outlasted
@@ -137,27 +201,53 @@ def _usual_pause(run: RunView) -> float:
     return run.rhythm.steps.usual or _printed_pause(run)
 
 
+def _is_between_steps(run: RunView) -> bool:
+    return run.phase is Phase.TRAINING and run.rhythm.doing not in (Activity.START_UP, Activity.EPOCH_END)
+
+
 def _longest_pause(run: RunView) -> float:
-    """That a healthy run could be in the middle of now."""
-    rhythm, doing = run.rhythm, run.rhythm.doing
+    """That the run has shown, and could be in the middle of now."""
+    rhythm = run.rhythm
     if rhythm.tick_s is not None:  # a bar that ticks sets its own pace
-        return max(rhythm.tick_s, rhythm.pauses(doing).longest)
+        return max(rhythm.tick_s, rhythm.pauses(rhythm.doing).longest)
     pauses = [due.record for due in rhythm.due(run.progress, run.launch.stride)]
-    if run.phase is not Phase.TRAINING or doing in (Activity.START_UP, Activity.EPOCH_END):
-        own = rhythm.pauses(doing)
-        pauses += [own.record, 0.0 if own.times >= KNOWN_TIMES and own.count else ASSUMED_S[doing]]
+    if not _is_between_steps(run):
+        pauses.append(rhythm.pauses(rhythm.doing).record)
     if run.launch.reports:
-        is_printed = _printed_pause(run) and not run.pace.derived
-        is_known = is_printed or max(rhythm.steps.count, rhythm.pauses(Activity.EVALUATION).count) >= KNOWN_TIMES
         pauses += [rhythm.steps.longest, _printed_pause(run) * rhythm.held]
-        pauses += [] if is_known else [ASSUMED_S[Activity.STEP]]
     return max(pauses, default=0.0)
 
 
+def _assumed_pause(run: RunView) -> float:
+    """For what the run may be doing, and has not done often enough to be known."""
+    rhythm, own = run.rhythm, run.rhythm.pauses(run.rhythm.doing)
+    if rhythm.tick_s is not None:
+        return 0.0
+    knows_task = _is_between_steps(run) or (own.times >= KNOWN_TIMES and own.count)
+    is_printed = _printed_pause(run) and not run.pace.derived
+    knows_steps = is_printed or max(rhythm.steps.count, rhythm.pauses(Activity.EVALUATION).count) >= KNOWN_TIMES
+    step_s = 0.0 if knows_steps or not run.launch.reports else ASSUMED_S[Activity.STEP]
+    return max(step_s, 0.0 if knows_task else ASSUMED_S[rhythm.doing])
+
+
 def _finding(run: RunView, silent_s: float) -> Finding:
-    rhythm = run.rhythm
+    seen = run.inspections.latest
+    finding = (
+        _guess(run, silent_s) if seen is None or seen.condition is Condition.UNKNOWN else _known(run, silent_s, seen)
+    )
+    finding.evidence |= {"silent_s": round(silent_s), "doing": run.rhythm.doing.value}
+    finding.time_lost_s, finding.magnitude, finding.quotes = round(silent_s), silent_s, _last_lines(run)
+    if seen:
+        finding.evidence["inspection"] = seen.condition.value
+        finding.stacks = inspection_details(seen).splitlines()
+    return finding
+
+
+def _guess(run: RunView, silent_s: float) -> Finding:
+    """The processes were not inspected, or that settled nothing."""
+    rhythm, seen = run.rhythm, run.inspections.latest
     is_chatty = rhythm.heard_at is not None and rhythm.heard_at - rhythm.worked_at > silent_s / 2
-    is_alive = is_chatty or _is_running(run)
+    is_alive = is_chatty or _is_running(run) or bool(seen and seen.groups)
     summary = _what_stopped(run, silent_s)
     if is_chatty:
         summary += ", though the log still grows"
@@ -166,14 +256,29 @@ def _finding(run: RunView, silent_s: float) -> Finding:
     return Finding(
         severity=Severity.CRITICAL if is_alive and run.launch.reports else Severity.WARNING,
         summary=summary,
-        evidence={"silent_s": round(silent_s), "doing": rhythm.doing.value},
-        time_lost_s=round(silent_s),
         cost=_cost(run, silent_s) if is_alive else "",
-        advice=_advice(run, is_alive=is_alive),
+        advice=f"{inspection_summary(seen) if seen else ''} {_advice(run, is_alive=is_alive)}".lstrip(),
         rollback=is_alive and run.last_save() is not None,
-        magnitude=silent_s,
-        quotes=_last_lines(run),
     )
+
+
+def _known(run: RunView, silent_s: float, seen: Inspection) -> Finding:
+    finding = Finding(
+        severity=Severity.WARNING,
+        summary=f"{_what_stopped(run, silent_s)}. {inspection_summary(seen)}",
+        evidence={"suspect_ranks": [*seen.suspect_ranks], "suspect_hosts": [*seen.suspect_hosts]},
+        advice=_ADVICE[seen.condition],
+        rollback=seen.condition is not Condition.WORKING and run.last_save() is not None,
+        problem=seen.condition.value,
+        suspect_hosts=seen.suspect_hosts,
+    )
+    if seen.is_hang:
+        finding.severity, finding.summary = Severity.CRITICAL, inspection_summary(seen, silent_s)
+        finding.cost = _cost(run, silent_s)
+    elif seen.condition is Condition.ENDED:
+        finding.traits = Traits(deed="ended with no last message", is_death=True)
+        finding.cost = f"{run.work(unsaved)} were not saved" if (unsaved := run.unsaved()) else ""
+    return finding
 
 
 def _what_stopped(run: RunView, silent_s: float) -> str:

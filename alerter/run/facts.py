@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from alerter.model import Cause, JobState, Quote, Sample
 from alerter.run.cadence import Cadence
+from alerter.run.inspections import Inspections
 from alerter.run.pace import Pace
 from alerter.run.rhythm import Rhythm
 from alerter.run.save import Save
@@ -116,6 +117,7 @@ class Run:
     cadence: Cadence = field(default_factory=Cadence)
     scaler: Scaler = field(default_factory=Scaler)
     statistics: Statistics = field(default_factory=Statistics)
+    looked: Inspections = field(default_factory=Inspections)  # perhaps in an earlier silence
     last_report: Sample | None = None
     last_task: Quote | None = None  # the latest line of other work, if that came after `last_report`
     last_line: Quote | None = None
@@ -139,6 +141,10 @@ class Run:
     @property
     def last_work(self) -> Quote | None:
         return self.last_task or (self.last_report.quote if self.last_report else None)
+
+    @property
+    def inspections(self) -> Inspections:
+        return self.looked.current(self.rhythm)
 
     @property
     def step_time(self) -> float | None:

@@ -13,6 +13,7 @@ from alerter.figures import count, duration, number
 from alerter.model import JobState, Quote, Sample
 from alerter.run.cadence import Cadence
 from alerter.run.facts import Death, Launch, Run
+from alerter.run.inspections import Inspections
 from alerter.run.metrics import is_phase_time
 from alerter.run.pace import Pace
 from alerter.run.rhythm import Rhythm
@@ -56,6 +57,7 @@ class RunView:
     reading_steps: Final[int] = _value("pace.steps")  # the progress that the latest reading of speed covers
     is_warming_up: Final[bool] = _value("statistics.learning_rate.is_warming_up")
     job: Final[JobState | None] = _value("job")
+    inspections: Final[Inspections] = _value("inspections")  # of its processes, during the present silence
     last_work: Final[Quote | None] = _value("last_work")  # the latest line that showed training, evaluating or saving
     last_line: Final[Quote | None] = _value("last_line")  # the latest line of any kind
     outputs: Final[tuple[str, ...]] = _value("outputs")  # the latest paths that it said it writes to, as printed

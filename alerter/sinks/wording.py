@@ -19,6 +19,7 @@ _NAME_LENGTH = 80
 _SENTENCE_LENGTH = 500
 _LINE_LENGTH = 300
 _BULLETIN_LINE_LENGTH = 1000
+_STACKS_LENGTH = 2000
 _MAX_QUOTES = 8
 _MAX_RELATED = 4
 _SPARK_WIDTH = 24
@@ -174,6 +175,14 @@ def quotes(incident: Incident) -> list[str]:
     return lines
 
 
+def stacks(incident: Incident, max_length: int = _STACKS_LENGTH) -> list[str]:
+    """As many lines of the stacks as fit. Those of the ranks at fault come first."""
+    lines = [tidy(line, _LINE_LENGTH) for line in incident.stacks]
+    fitting = sum(size <= max_length for size in accumulate(len(line) + 2 for line in lines))
+    rest = f"… {figures.count(len(lines) - fitting, 'more line')}: see alerter history {incident.id} --json"
+    return [*lines[:fitting], rest] if lines[fitting:] else lines
+
+
 def _beside(file: str, own: str | None) -> str:
     """A file in the folder of the incident's own, or below it, is named from there."""
     folder = os.path.dirname(own or "")
@@ -233,7 +242,7 @@ def commands(incident: Incident) -> list[str]:
 
 
 def details(incident: Incident) -> list[tuple[str, str]]:
-    """All that follows the first line, as labelled rows. A row without a label is a line of the log."""
+    """All that follows the first line, as labelled rows. A row without a label is a line of the log or of a stack."""
     rows = [
         *explanation_rows(incident),
         *absorbed_rows(incident),
@@ -241,6 +250,7 @@ def details(incident: Incident) -> list[tuple[str, str]]:
         ("Job", job(incident)),
         ("Log", location(incident)),
         *(("", quote) for quote in quotes(incident)),
+        *(("" if index else "Ranks", line) for index, line in enumerate(stacks(incident))),
     ]
     return [(label, text) for label, text in rows if text]
 

@@ -12,6 +12,7 @@ WAITING_STATES = frozenset(
     ("PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "SPECIAL_EXIT", "RESV_DEL_HOLD", "EXPEDITING")
 )
 UNKNOWN_END = "UNKNOWN"  # the controller no longer lists it, and accounting cannot say how it ended
+ENDED_STATES = FINAL_STATES | {UNKNOWN_END}
 
 
 class TrackedJob(Struct, frozen=True, kw_only=True):
@@ -28,7 +29,7 @@ class TrackedJob(Struct, frozen=True, kw_only=True):
 
     @property
     def ended(self) -> bool:
-        return self.state.state in FINAL_STATES or self.state.state == UNKNOWN_END
+        return self.state.state in ENDED_STATES
 
     @property
     def hosts(self) -> list[str]:

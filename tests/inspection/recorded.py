@@ -1,5 +1,6 @@
 """Stacks that py-spy gave of tests/trainers/jobs/train_ddp.py under torchrun, and nodes that are made of them."""
 
+from alerter.inspection.analysis import analyse
 from alerter.inspection.report import GpuLook, Look, NodeReport, Process, RawFrame
 
 SITE = "/opt/env/lib/python3.11/site-packages"
@@ -70,3 +71,7 @@ def node(ranks, *, first=0, world=None, gpus=(), worker=None, **traits):
             processes.append(python(200 + local, 100 + local, worker or doing(), **numbers))
     readings = {f"GPU-{local}": look for local, look in enumerate(gpus)}
     return NodeReport(processes=tuple(processes), gpu_looks=(readings,) * LOOKS)
+
+
+ASLEEP = analyse({"gpu-05": node([doing(ALL_REDUCE), doing(FETCH), doing(ALL_REDUCE)])})
+EVALUATING = analyse({"gpu-05": node([doing(ALL_REDUCE), doing(EVALUATE, cpu=1, state="R"), doing(ALL_REDUCE)])})

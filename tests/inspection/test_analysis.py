@@ -3,7 +3,7 @@ import pytest
 
 from alerter.inspection.analysis import MOST_GROUPS, analyse
 from alerter.inspection.report import NodeReport, Process
-from alerter.observations.inspection_text import details, summary
+from alerter.observations.inspection_text import inspection_details, inspection_summary
 from tests.inspection.recorded import (
     ALL_REDUCE,
     BACKWARD,
@@ -108,13 +108,13 @@ def test_gpus_that_cannot_be_put_down_to_ranks_count_only_if_they_agree():
 def test_without_stacks_it_says_why_and_gives_what_proc_shows():
     seen = analyse({"gpu-05": node([doing(refusal=DENIED)] * 3)})
     assert (seen.condition, seen.ranks_seen) == ("unknown", 3)
-    assert "ptrace_scope" in summary(seen)
+    assert "ptrace_scope" in inspection_summary(seen)
     assert told(node([doing(refusal=DENIED), doing(state="T", refusal=DENIED)])) == ("stopped", [1])
 
 
 def test_a_node_that_does_not_answer_is_the_suspect():
     seen = analyse({"gpu-05": node([WAITS] * 2, world=4)}, silent_hosts=["gpu-06"])
-    assert (seen.suspect_hosts, summary(seen)) == (
+    assert (seen.suspect_hosts, inspection_summary(seen)) == (
         ("gpu-06",),
         "No answer came from gpu-06; the other 2 wait in `all_reduce`.",
     )
@@ -148,7 +148,9 @@ def test_spawned_ranks_are_found_though_they_have_no_numbers():
     ranks = [python(10 + place, 1, looks) for place, looks in enumerate([WAITS, ASLEEP, WAITS, doing(WORKER)])]
     seen = analyse({"gpu-05": NodeReport(processes=(python(1, 0, doing(SPAWN)), *ranks))})
     assert (seen.suspect_ranks, seen.suspect_hosts) == ((), ("gpu-05",))
-    assert summary(seen).startswith("Process 11 on gpu-05 stands still in `fetch_shard` (faults.py:62); the other 2")
+    assert inspection_summary(seen).startswith(
+        "Process 11 on gpu-05 stands still in `fetch_shard` (faults.py:62); the other 2"
+    )
 
 
 def test_lightning_s_first_process_is_a_rank():
@@ -169,10 +171,10 @@ def cluster(looks_of):
 def test_one_rank_of_2048_is_named():
     seen = analyse(cluster(lambda rank: ASLEEP if rank == 1337 else WAITS))
     assert (seen.suspect_ranks, seen.suspect_hosts) == ((1337,), ("gpu-167",))
-    assert summary(seen, 300) == (
+    assert inspection_summary(seen, 300) == (
         "Rank 1337 on gpu-167 has been in `fetch_shard` (faults.py:62) for 5 min; the other 2,047 wait in `all_reduce`."
     )
-    assert details(seen).splitlines()[6:9] == [
+    assert inspection_details(seen).splitlines()[6:9] == [
         "Ranks 0-1336, 1338-2047 on 256 hosts wait (CPU 1%)",
         "    all_reduce (torch/distributed/distributed_c10d.py:3252)",
         "    train (train_ddp.py:54)",
@@ -182,5 +184,5 @@ def test_one_rank_of_2048_is_named():
 def test_the_verdict_stays_small_when_2048_ranks_all_differ():
     seen = analyse(cluster(lambda rank: doing(stack(f"load data.py:{rank}", *MAIN)) if rank % 2 else WAITS))
     assert (len(seen.suspect_ranks), len(seen.groups)) == (1024, MOST_GROUPS)
-    assert summary(seen).endswith("1,024 of the other 2,047 wait in `all_reduce`.")
-    assert len(details(seen)) < 3000
+    assert inspection_summary(seen).endswith("1,024 of the other 2,047 wait in `all_reduce`.")
+    assert len(inspection_details(seen)) < 3000

@@ -1,7 +1,7 @@
 import pytest
 
 from alerter.observations.inspection import Activity, Condition, Frame, Inspection, RankGroup
-from alerter.observations.inspection_text import details, summary
+from alerter.observations.inspection_text import inspection_details, inspection_summary
 
 FETCH = Frame("fetch_shard", "data.py", 88, is_own=True)
 STEP = Frame("step", "train.py", 40, is_own=True)
@@ -58,15 +58,15 @@ STUCK = inspection(Condition.STUCK, group(Activity.STILL, [1], FETCH, STEP), OTH
     ],
 )
 def test_the_summary_is_one_sentence(seen, sentence):
-    assert summary(seen, 300) == sentence
+    assert inspection_summary(seen, 300) == sentence
 
 
 def test_no_length_of_time_is_claimed_unless_the_caller_knows_it():
-    assert summary(STUCK).startswith("Rank 1 on gpu-05 stands still in `fetch_shard` (data.py:88);")
+    assert inspection_summary(STUCK).startswith("Rank 1 on gpu-05 stands still in `fetch_shard` (data.py:88);")
 
 
 def test_the_details_give_each_group_with_its_stack():
-    assert details(STUCK).splitlines() == [
+    assert inspection_details(STUCK).splitlines() == [
         "Rank 1 on gpu-05 stands still (CPU 0%)",
         "    fetch_shard (data.py:88)",
         "    step (train.py:40)",

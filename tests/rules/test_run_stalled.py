@@ -3,7 +3,7 @@ import pytest
 from alerter.model import Severity
 from alerter.rules.run_stalled import RunStalled
 from alerter.settings import Duration, Sensitivity
-from alerter.testing import SimulatedRun
+from alerter.testing import FILE, SimulatedRun
 from tests.monitor.timeline import (
     COMPLETED,
     HOUR,
@@ -324,3 +324,23 @@ def test_a_bar_of_other_work_that_advances_is_no_hang(run, title, speed):
         run.wait(10)
         run.log(f"{title}:  5%|▌  | {done}/90 [00:10<10:00, 10.0s/it{speed}]")
     assert not run.incidents
+
+
+def draw_bar(run, last, of, *, nested=False):
+    """As Trainer draws them: with no title and no figure, one frame a second."""
+    for done in range(last):
+        frame = f"\r{100 * done // of:3}%|#  | {done}/{of} [{done // 60:02}:{done % 60:02}<05:00,  1.00s/it]"
+        run.wait(1)
+        run.changes += run.monitor.feed(FILE, (f"\n{frame}\x1b[A" if nested else frame).encode(), run.now)
+
+
+def test_a_trainers_bar_alone_can_stall(run):
+    draw_bar(run, 100, 3000)
+    assert silence_that_alarms(run) <= 5 * MINUTE
+
+
+def test_an_evaluation_whose_bar_ticked_every_second_is_reported_within_5_minutes(run):
+    draw_bar(run, 100, 3000)
+    draw_bar(run, 40, 330, nested=True)
+    assert silence_that_alarms(run) <= 5 * MINUTE
+    assert "in an evaluation" in run.incidents[0].summary

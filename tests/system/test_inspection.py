@@ -19,7 +19,7 @@ import pytest
 
 from alerter.host.writers import Processes, working_directory
 from alerter.inspection.launch import STEP_NAME, Pace, Target, inspect
-from alerter.observations.inspection_text import summary
+from alerter.observations.inspection_text import inspection_summary
 from tests.daemon.logs import eventually
 
 ROOT = Path(__file__).parents[2]
@@ -56,7 +56,7 @@ def look(case, log, target):
     size, seen = log.stat().st_size, inspect(target, PACE)
     return {
         "told": [seen.condition, list(seen.suspect_ranks), seen.ranks_seen, seen.obstacle],
-        "summary": summary(seen, 300),
+        "summary": inspection_summary(seen, 300),
         "printed": log.stat().st_size - size,
     }
 

@@ -35,7 +35,7 @@ def full(notification: Notification, pings: Sequence[str]) -> SlackMessage:
         markup.header(heading),
         markup.section(wording.problem_text(incident)),
         *_labelled([*wording.explanation_rows(incident), *wording.absorbed_rows(incident)]),
-        *_evidence(incident),
+        *_evidence(incident, wording.stacks(incident)),
         *_footer(notification),
     ]
     return _message(wording.headline(notification), blocks, wording.body(incident), pings)
@@ -63,6 +63,14 @@ def detail(incident: Incident) -> SlackMessage | None:
     return _message(first_line, [markup.section(first_line), *_evidence(incident)], wording.quotes(incident))
 
 
+def stacks(incident: Incident) -> SlackMessage | None:
+    """Each group of like ranks with its stack, for the thread."""
+    if not (lines := wording.stacks(incident, _BULLETIN_LENGTH)):
+        return None
+    first_line = f"The processes of {wording.run_name(incident)}"
+    return _message(first_line, [markup.section(first_line), markup.preformatted(lines)], lines)
+
+
 def related(absorbed: Sequence[Related]) -> SlackMessage:
     lines = [wording.related(each) for each in absorbed]
     return _message(f"Also: {lines[0]}", _labelled([("Also", line) for line in lines]), lines[1:])
@@ -85,7 +93,8 @@ def bulletin(message: Bulletin, pings: Sequence[str]) -> SlackMessage:
         blocks.append(markup.paragraph([markup.span("\n".join(lines))]))
     if incident := wording.lone_incident(message):
         where = markup.context(*_where(incident), wording.rule_name(incident))
-        blocks += [*_labelled(wording.explanation_rows(incident)), *_evidence(incident), where]
+        evidence = _evidence(incident, wording.stacks(incident))
+        blocks += [*_labelled(wording.explanation_rows(incident)), *evidence, where]
     return _message(headline, blocks, lines, pings)
 
 
@@ -101,8 +110,8 @@ def _labelled(rows: Sequence[tuple[str, str]]) -> list[Block]:
     return [markup.paragraph(spans)] if spans else []
 
 
-def _evidence(incident: Incident) -> list[Block]:
-    parts = ([curve] if (curve := wording.curve(incident)) else [], wording.quotes(incident))
+def _evidence(incident: Incident, stacks: Sequence[str] = ()) -> list[Block]:
+    parts = ([curve] if (curve := wording.curve(incident)) else [], wording.quotes(incident), stacks)
     return [markup.preformatted(lines) for lines in parts if lines]
 
 

@@ -25,6 +25,7 @@ class SlackThread:
     severity       the highest that the channel has been told of
     detail_ts      the reply that quotes the log; empty if the thread takes no replies
     detail_crc     of what that reply says
+    stacks_ts      likewise, with stacks_crc, for the reply that shows the ranks' stacks
     absorbed       the ids of the related incidents that the thread shows
     """
 
@@ -42,7 +43,8 @@ class SlackThread:
                 self._sync_parent(layout.full(notification, pings), incident.severity)
                 return
             is_new = self._sync_parent(layout.parent(notification, pings), incident.severity)
-            self._sync_detail(incident)
+            self._sync_reply("detail", layout.detail(incident))
+            self._sync_reply("stacks", layout.stacks(incident))
             self._sync_absorbed(incident)
             if is_new:
                 return
@@ -97,19 +99,19 @@ class SlackThread:
         self._receipt = {"channel": channel, "ts": ts, "configured": self._bot.channel, "severity": severity.value}
         return True
 
-    def _sync_detail(self, incident: Incident) -> None:
-        detail = layout.detail(incident)
-        if detail is None:
+    def _sync_reply(self, name: str, reply: SlackMessage | None) -> None:
+        """Post one of the thread's standing replies, or bring it up to date."""
+        if reply is None:
             return
-        crc = str(zlib.crc32(detail.short_text.encode()))
-        if "detail_ts" not in self._receipt:
-            self._receipt["detail_ts"] = self._reply(detail)
-        elif self._receipt["detail_ts"] and crc != self._receipt["detail_crc"]:
+        ts_key, crc_key, crc = f"{name}_ts", f"{name}_crc", str(zlib.crc32(reply.short_text.encode()))
+        if ts_key not in self._receipt:
+            self._receipt[ts_key] = self._reply(reply)
+        elif self._receipt[ts_key] and crc != self._receipt[crc_key]:
             try:
-                self._bot.edit(detail, self._receipt["channel"], self._receipt["detail_ts"])
+                self._bot.edit(reply, self._receipt["channel"], self._receipt[ts_key])
             except MessageGoneError:
-                self._receipt["detail_ts"] = self._reply(detail)
-        self._receipt["detail_crc"] = crc
+                self._receipt[ts_key] = self._reply(reply)
+        self._receipt[crc_key] = crc
 
     def _sync_absorbed(self, incident: Incident) -> None:
         shown = self._receipt.get("absorbed", "").split()
