@@ -109,7 +109,9 @@ class ErrorDetails(Details, frozen=True, kw_only=True):
     closes_job: bool = False  # it is the scheduler's closing report, of which a job prints one
     lost_peer: bool = False  # it says only that another process went first
     captured: bool = False  # from a tracker's copy of the console, so a text log may hold the same line
+    wraps: bool = False  # it only passes on a worker's error, which is printed next
     interrupted: bool = False  # by Ctrl-C
+    non_finite: bool = False  # the program stopped itself because its loss or a metric was not finite
     from_shell: bool = False  # a job script's command failed; scripts often go on, so silence does not confirm it
     vendor: Vendor | None = None  # of the accelerator, if the line shows it
     # Of a collective that timed out:

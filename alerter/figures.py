@@ -42,7 +42,7 @@ def count(amount: int, noun: str) -> str:
     """1 step, 1,200 steps."""
     if amount == 1:
         return f"1 {noun}"
-    return f"{amount:,} {noun}{'es' if noun.endswith(('ch', 'sh', 's')) else 's'}"
+    return f"{amount:,} {noun}{'es' if noun.endswith(('nch', 'tch', 'sh', 's')) else 's'}"
 
 
 def sentences(*parts: str) -> str:

@@ -3,6 +3,7 @@
 These names, and `alerter.testing`, keep working in every later release.
 """
 
+from alerter.details import ErrorRole, StopReason, Vendor
 from alerter.detect.detector import Criteria, Detector
 from alerter.detect.excursion import Excursion, Hold, Point
 from alerter.detect.series import LOSS_PARTS, SLOWNESS, Series, SeriesKey
@@ -63,6 +64,7 @@ __all__ = [
     "Detector",
     "Doubt",
     "Duration",
+    "ErrorRole",
     "Event",
     "EventKind",
     "Excursion",
@@ -101,8 +103,10 @@ __all__ = [
     "Sink",
     "SinkRefusedError",
     "Steps",
+    "StopReason",
     "Topic",
     "Traits",
+    "Vendor",
     "Verdict",
     "beyond_limit",
     "count",

@@ -7,6 +7,7 @@ from rich.table import Table
 
 from alerter import figures
 from alerter.cli.terminal import console
+from alerter.details import ErrorRole
 from alerter.model import Event, EventKind, Record, Sample
 from alerter.monitor.replay import Boundary
 from alerter.parsing.decoder import Decoder
@@ -80,7 +81,7 @@ class Survey:
             self._boundaries = [*self._boundaries[: _SHOWN_BOUNDARIES - 1], (file, record)]
         elif isinstance(record, Sample):
             self._add_sample(record)
-        else:
+        elif record.error.role is not ErrorRole.FRAME:
             seen = self._events.setdefault(record.kind, _Sightings(record))
             seen.last_line, seen.count = record.line, seen.count + 1
 

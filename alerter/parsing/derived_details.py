@@ -14,6 +14,7 @@ _BANNER_CHARS = 80  # at its end: enough to tell two banners apart, and past a l
 _BACKGROUND = re.compile(r"(?i)(?<![\w/-])(?<!if )(?:async(?:hronous(?:ly)?)?|in (?:the )?background)(?![\w/-])")
 _FP16 = re.compile(r"(?i)fp16|float16|\bamp\b|(?<![a-z])scal(?:e|er|ing)\b|GradScaler")
 _LOST_PEER = re.compile(r"^(?:ConnectionResetError|BrokenPipeError)|remote process exited|(?:closed|reset) by peer")
+_WRAPS = re.compile(r"Caught \w+ in (?:DataLoader worker|replica|pin memory)")
 _INTERRUPT = re.compile(r"KeyboardInterrupt|Ctrl-C|nterrupted by user")
 _WORK_COUNTS = re.compile(r"Last enqueued \w+ work: (-?\d+), last completed \w+ work: (-?\d+)")
 _TIMED_OUT_HERE = re.compile(r"Watchdog caught collective operation timeout|timeout from this local rank")
@@ -29,7 +30,7 @@ _VENDORS = (
 _DEVICE_CAUSES = (Cause.CUDA_OOM, Cause.CUDA_ERROR, Cause.HARDWARE, Cause.NCCL)
 _STOP_REASONS = (
     (StopReason.NON_FINITE, r"(?i)\bnan\b|not finite|invalid loss"),
-    (StopReason.DIVERGENCE, r"(?i)diverg|too high|loss increase"),
+    (StopReason.DIVERGENCE, r"(?i)diverg|too high|from loss increase"),
     (StopReason.TIME_LIMIT, r"(?i)time[ _]limit|stop_time|wall[ _-]?(?:clock|time)|program after [\d.]+ minutes"),
     (StopReason.SIGNAL, r"\bSIG[A-Z]{3,4}\d?\b|\bsignal\b"),
     (StopReason.PATIENCE, r"(?i)early|patience|improve"),
@@ -86,6 +87,8 @@ def _add_to_error(event: Event) -> None:
     details = event.details
     if _LOST_PEER.search(str(details.get("message", ""))):
         details["lost_peer"] = True
+    if event.cause is Cause.EXCEPTION and _WRAPS.search(event.text):
+        details["wraps"] = True
     if event.cause is Cause.CANCELLED and (details.get("signal") in ("2", "INT") or _INTERRUPT.search(event.text)):
         details["interrupted"] = True
     if event.cause in _DEVICE_CAUSES and (vendor := _first_match(_VENDORS, event.text)):

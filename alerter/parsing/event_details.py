@@ -42,7 +42,17 @@ _BEST = re.compile(
 _EXCEPTION = re.compile(r"(?<![\w.])(?:\w+\.)*(_?[A-Z]\w*(?:Error|Exception|Interrupt))(?:\(\w+\))?(?::|$)")
 _RANK = re.compile(r"\b[Rr]ank[ =]?(\d{1,6})\]")
 _CAUSE_OF_SIGNAL = {"2": Cause.CANCELLED, "INT": Cause.CANCELLED, "24": Cause.TIME_LIMIT, "XCPU": Cause.TIME_LIMIT}
-_SIGNAL_OF_DESCRIPTION = {"Killed": "KILL", "Terminated": "TERM", "Interrupt": "INT", "Aborted": "ABRT"}
+_SIGNAL_OF_DESCRIPTION = {
+    "Killed": "KILL",
+    "Terminated": "TERM",
+    "Interrupt": "INT",
+    "Aborted": "ABRT",
+    "Hangup": "HUP",
+    "Segmentation fault": "SEGV",
+    "Bus error": "BUS",
+    "Illegal instruction": "ILL",
+}
+_SIGNAL_DESCRIPTION = re.compile(rf"\b(?:{'|'.join(_SIGNAL_OF_DESCRIPTION)})\b")
 _SHELL_SIGNALS = range(129, 160)  # a shell reports death by signal N as status 128 + N
 
 
@@ -102,6 +112,8 @@ def _describe_error(event: Event, text: str, start: int) -> None:
         event.details["type"] = exception[1]
         start = min(start, exception.start(1))
     event.details["message"] = excerpt(text[start:].strip(), _LONGEST_MESSAGE)
+    if event.cause is Cause.SIGNAL and (described := _SIGNAL_DESCRIPTION.search(text, start)):
+        event.details["signal"] = _SIGNAL_OF_DESCRIPTION[described[0]]
     if rank := _RANK.search(text):
         event.rank = int(rank[1])
 

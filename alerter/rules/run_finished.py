@@ -15,11 +15,15 @@ from alerter.plugin import (
     Rule,
     RunView,
     Severity,
+    StopReason,
     Traits,
     Verdict,
     duration,
     number,
 )
+
+_RESUBMIT = "Resubmit it if it has more to do"
+_UNFINISHED = {StopReason.SIGNAL: "on a signal", StopReason.TIME_LIMIT: "at its own time limit"}
 
 
 class RunFinished(Rule):
@@ -43,10 +47,16 @@ class RunFinished(Rule):
             return None
         if self.state.has_lost_successor:
             return _cut_short("the job that was queued to carry on is gone", run)
-        job, has_more_to_do = run.job, run.progress < run.total if run.total else not run.finishing
+        job, stop = run.job, run.launch.stop
+        has_more_to_do = stop in _UNFINISHED or (run.progress < run.total if run.total else not run.finishing)
+        if stop is StopReason.DIVERGENCE:
+            return _stopped("because its loss diverged", Severity.WARNING, "Find where the loss began to rise", run)
         if job and job.successor and has_more_to_do:
             self.state.awaits_successor = True
             return None
+        if stop in _UNFINISHED:
+            is_left = job is not None and not job.is_running  # and it has queued no successor
+            return _stopped(_UNFINISHED[stop], Severity.WARNING if is_left else Severity.INFO, _RESUBMIT, run)
         if job and job.state == "UNKNOWN" and not run.finishing:
             return _cut_short("neither the log nor the scheduler says whether it ended well", run)
         return _finished(run)
@@ -59,11 +69,10 @@ def _finished(run: RunView) -> Finding:
     evidence: dict[str, Figure] = {name: run.latest[name] for name in ("loss", "eval_loss") if name in run.latest}
     took = f" after {duration(run.job.elapsed_s)}" if run.job and run.job.elapsed_s else ""
     results = " and ".join(f"{name.replace('_', ' ')} {number(run.latest[name])}" for name in evidence)
-    is_broken = not math.isfinite(run.latest.get("loss", 0.0)) or (
-        run.latest.get("loss") == 0 and not math.isfinite(run.latest.get("grad_norm", 0.0))
-    )
+    loss = run.latest.get("loss", run.latest.get("eval_loss", 1.0))
+    is_broken = not math.isfinite(loss) or (loss == 0 and not math.isfinite(run.latest.get("grad_norm", 0.0)))
     save = None if is_broken else run.last_save()
-    verb = "Ended on NaN" if is_broken else "Finished"
+    verb = "Ended on NaN" if is_broken else "Stopped early" if run.launch.stop else "Finished"
     return Finding(
         severity=Severity.INFO,
         summary=f"{verb}{run.at_step()}{took}" + (f", with {results}" if results else ""),
@@ -77,11 +86,16 @@ def _finished(run: RunView) -> Finding:
 
 
 def _cut_short(doubt: str, run: RunView) -> Finding:
+    is_short = run.progress < run.total if run.total else run.launch.stop in _UNFINISHED
+    return _stopped(f"and {doubt}", Severity.WARNING if is_short else Severity.INFO, _RESUBMIT, run)
+
+
+def _stopped(why: str, severity: Severity, advice: str, run: RunView) -> Finding:
     return Finding(
-        severity=Severity.WARNING if run.total and run.progress < run.total else Severity.INFO,
-        summary=f"Stopped{run.at_step()}, and {doubt}",
+        severity=severity,
+        summary=f"Stopped{run.at_step()}, {why}",
         traits=Traits(deed="stopped early"),
-        advice="Resubmit it if it has more to do",
-        rollback=run.last_save() is not None,
+        advice=advice,
+        rollback=run.last_save() is not None and run.launch.stop is not StopReason.DIVERGENCE,
         quotes=[run.last_work] if run.last_work else [],
     )

@@ -12,13 +12,16 @@ from msgspec import Struct
 from alerter.details import ErrorRole
 from alerter.model import Cause, Event, EventKind, Record, Sample
 from alerter.run.counter import Move
-from alerter.run.ending import FLUSH_S, Ending
-from alerter.run.facts import Certainty, Run
+from alerter.run.death import NEAR_LINES
+from alerter.run.ending import FLUSH_S, LAST_LINES, MODULE, Ending
+from alerter.run.facts import Certainty, Death, Run
 from alerter.run.naming import run_key
 from alerter.run.progress import ProgressTracker
 
 BURST_LINES = 100  # ranks print one banner within so many lines of each other, and a dying one no more after its error
 BANNERS_KEPT = 8
+
+_IMPORT_ERRORS = ("ImportError", "ModuleNotFoundError", "SyntaxError", "IndentationError")
 
 
 class FileEvidence(Struct, array_like=True):
@@ -26,6 +29,7 @@ class FileEvidence(Struct, array_like=True):
 
     has_worked: bool = False
     has_failed: bool = False
+    has_begun: bool = False  # it has announced an epoch, if no step
     is_replaced: bool = False  # its content was, after the launch had ended
     banners: list[str] = []  # the wordings of those that it printed before it worked
     first_banners: int = 0  # how often the first was printed: once for each rank that prints it
@@ -111,6 +115,13 @@ def _earlier_step_after_start_up(report: Sample, known: Evidence) -> bool:
     return known.move is Move.BEHIND and known.file.has_worked and known.is_hinted and is_later
 
 
+def _new_loop_after_start_up(report: Sample, known: Evidence) -> bool:
+    """A count starts again, with no word of an epoch, after a known banner and more of the start-up came again."""
+    repeated = set(known.file.repeated)
+    is_starting = known.is_hinted and len(repeated) > 1 and not repeated.isdisjoint(known.file.banners)
+    return is_starting and known.move is Move.NEW_EPOCH and known.tracker.epoch is None
+
+
 def _earlier_step_in_new_file(report: Sample, known: Evidence) -> bool:
     """Another rank's file would have the same times, and would have begun where the launch did."""
     run = known.run
@@ -141,7 +152,7 @@ def _first_step_after_death(report: Sample, known: Evidence) -> bool:
     death, launch = known.run.death, known.run.launch
     if not known.has_advanced or death is None or launch.reports or launch.announced:
         return False
-    return death.is_uncaught and death.error_type not in ("ImportError", "ModuleNotFoundError")
+    return death.is_uncaught and death.error.type not in ("ImportError", "ModuleNotFoundError")
 
 
 def _steps_after_exit(report: Sample, known: Evidence) -> bool:
@@ -170,9 +181,25 @@ def _start_up_repeated(banner: Event, known: Evidence) -> bool:
     if file.has_worked:
         return death is not None or known.run.finishing
     if death is None or banner.banner.is_opening:
-        return death is not None and death.is_uncaught and death.is_named and not death.ranks
+        return death is not None and _has_ended_lone_process(death, banner.line, known)
     is_first = _wording(banner) == file.banners[0]
     return is_first and (file.first_banners == 1 or banner.line - file.first_banner_line > BURST_LINES)
+
+
+def _has_ended_lone_process(death: Death, line: int, known: Evidence) -> bool:
+    """A traceback has unwound a whole script, or came just before this line and too late for a slow rank's start."""
+    ending = known.ending
+    if not death.is_named or death.ranks or death.certainty is Certainty.MENTION:
+        return False
+    is_late = known.file.has_begun or line - known.run.launch.line > BURST_LINES
+    is_last = ending.lines_since <= LAST_LINES and (is_late or ending.outer_function == MODULE)
+    return death.is_uncaught or is_last
+
+
+def _import_failed(error: Event, known: Evidence) -> bool:
+    """A script cannot be imported, which is not how one ends that has been training."""
+    is_importing = known.ending.outer_function == MODULE and known.ending.inner_function is None
+    return is_importing and error.error.type in _IMPORT_ERRORS and known.run.launch.reports > 0
 
 
 def _first_epoch_again(heading: Event, known: Evidence) -> bool:
@@ -190,7 +217,7 @@ def _error_in_start_up(error: Event, known: Evidence) -> bool:
 def _error_after_death(error: Event, known: Evidence) -> bool:
     """A traceback long after a lone process has died is that of its next launch, which printed no banner."""
     run, death, ending, role = known.run, known.run.death, known.ending, error.error.role
-    if death is None or death.first is None or role in (ErrorRole.FATAL, ErrorRole.EXIT):
+    if death is None or death.first is None or role in (ErrorRole.FATAL, ErrorRole.EXIT, ErrorRole.FRAME):
         return False
     was_stopped = death.cause in (Cause.TIME_LIMIT, Cause.PREEMPTED, Cause.CANCELLED)
     has_exited = death.certainty is Certainty.EXIT and (was_stopped or not run.launch.reports)
@@ -205,7 +232,9 @@ def _error_after_death(error: Event, known: Evidence) -> bool:
 
 def _second_job_report(report: Event, known: Evidence) -> bool:
     """A scheduler's closing report follows another: each job prints one."""
-    return known.ending.has_job_report and (report.error.closes_job or report.finish.closes_job)
+    earlier = known.ending.job_report_line
+    is_another = earlier is not None and report.line > earlier + NEAR_LINES
+    return is_another and (report.error.closes_job or report.finish.closes_job)
 
 
 _REPORT = None
@@ -218,6 +247,7 @@ BOUNDARIES: list[tuple[Callable[..., bool], tuple[EventKind | None, ...]]] = [
     (_file_replaced, (EventKind.LAUNCH, EventKind.ERROR)),
     (_next_jobs_file, (_REPORT, EventKind.LAUNCH)),
     (_earlier_step_after_start_up, (_REPORT,)),
+    (_new_loop_after_start_up, (_REPORT,)),
     (_earlier_step_in_new_file, (_REPORT,)),
     (_first_epoch_again, (EventKind.EPOCH,)),
     (_first_epoch_after_death, (_REPORT,)),
@@ -225,9 +255,11 @@ BOUNDARIES: list[tuple[Callable[..., bool], tuple[EventKind | None, ...]]] = [
     (_first_step_after_death, (_REPORT,)),
     (_steps_after_exit, (_REPORT,)),
     (_error_in_start_up, (EventKind.ERROR,)),
+    (_import_failed, (EventKind.ERROR,)),
     (_error_after_death, (EventKind.ERROR,)),
     (_second_job_report, (EventKind.ERROR, EventKind.FINISH)),
 ]
+IMPORT_FAILED = "import_failed"  # the one that shows only at the end of a traceback
 NEW_JOB = "new_job"  # the one boundary that no line shows: the scheduler has started another job or attempt
 
 

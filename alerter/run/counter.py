@@ -120,7 +120,7 @@ class Counter:
             return False
         if sample.step is None:
             return True
-        has_leapt = sample.metrics.get("loss", 0.0) > WRAP_LOSS_RATIO * self.metrics.get("loss", math.inf)
+        has_leapt = sample.metrics.get("loss", 0.0) > WRAP_LOSS_RATIO * self.metrics.get("loss", math.inf) > 0
         is_at_start = count <= self.first + self.last - self.before
         return end is not None and self._is_near(end) and (sample.bar or (is_at_start and not has_leapt))
 

@@ -3,12 +3,12 @@
 The first cause stands, unless a later one explains it: NCCL is usually the victim, and a signal only the means.
 """
 
-from alerter.details import ErrorRole
+from alerter.details import ErrorDetails, ErrorRole
 from alerter.model import Cause, Event, Quote
 from alerter.run.facts import Certainty, Death
+from alerter.run.timeouts import RANKS_KEPT
 
 NEAR_LINES = 4  # lines that belong together: a notice and its reason, or one traceback and the next of a chain
-RANKS_KEPT = 1024
 STOPS = frozenset({Cause.TIME_LIMIT, Cause.PREEMPTED, Cause.CANCELLED})  # the job was stopped, and did not fail
 
 _ROOTS = {Cause.HARDWARE, Cause.NODE_FAILURE, Cause.DISK, Cause.CUDA_OOM, Cause.HOST_OOM, Cause.CUDA_ERROR}
@@ -33,23 +33,24 @@ def certainty_of(error: Event) -> Certainty:
     return _CERTAINTY.get(error.error.role, Certainty.MENTION)
 
 
-def add_error(error: Event, file: str, death: Death, *, is_chained: bool) -> None:
+def add_error(error: Event, file: str, death: Death, frame: ErrorDetails | None, *, is_chained: bool) -> None:
     """`is_chained` says that it was raised while the death's earlier error was being handled."""
     quote, details = Quote(error.line, error.text, file), error.error
     if death.first is None or (error.cause in STOPS and _is_mere_notice(death, error)):
         death.first, death.line = quote, error.line
+    death.timeout = death.timeout.with_report(details)
     death.requeued |= details.requeue
-    death.has_failed |= error.cause is None and details.status is not None
+    if death.status is None and error.cause is None:
+        death.status = details.status
     is_interrupted = is_chained and error.cause is Cause.CANCELLED and death.cause is Cause.EXCEPTION
     death.certainty = max(death.certainty, certainty_of(error))
     if death.has_failed and (error.cause is Cause.CANCELLED or details.signal in ("15", "TERM")):
         return  # srun cancels the other tasks of a step when one has failed
     if is_interrupted or _names_lost_peer(error, death):
         death.is_named, death.rank, death.host = False, None, None
-    if error.cause and (_gives_way(death, error.cause) or (error.cause is death.cause and death.reason is None)):
+    if error.cause and (_gives_way(death, error.cause) or _says_more(error, death)):
         death.cause, death.is_named, death.reason = error.cause, True, quote
-        death.message, death.error_type, death.lost_peer = details.message, details.type, details.lost_peer
-        death.signal = details.signal
+        death.message, death.signal, death.error, death.frame = details.message, details.signal, details, frame
         if error.rank is not None and error.rank != death.rank:
             death.rank, death.host = error.rank, None
         if file != death.file and details.role is not ErrorRole.EXIT:
@@ -61,7 +62,7 @@ def add_job_end(cause: Cause, death: Death) -> None:
     """srun "cancels" the other tasks when one fails, and only the job's state tells that from an scancel."""
     death.certainty = Certainty.EXIT
     if _gives_way(death, cause) or (death.cause is Cause.CANCELLED and cause not in STOPS):
-        death.cause, death.reason, death.message, death.lost_peer = cause, None, "", False
+        death.cause, death.reason, death.message, death.error = cause, None, "", ErrorDetails()
         death.is_named = cause is not Cause.EXCEPTION  # the log, when it is read, may say more
 
 
@@ -76,9 +77,16 @@ def blame(report: Event, death: Death) -> None:
         death.host = death.reported_host or death.host
 
 
+def _says_more(error: Event, death: Death) -> bool:
+    """The program's own error explains more than the scheduler, a wrapper or a command of the job script."""
+    if death.error.from_shell:
+        return not error.error.from_shell
+    return error.cause is death.cause and (death.reason is None or death.error.wraps)
+
+
 def _names_lost_peer(error: Event, death: Death) -> bool:
     """The first error said only that another process had gone, and this one says how."""
-    if death.cause is not Cause.NCCL or not death.lost_peer:
+    if death.cause is not Cause.NCCL or not death.error.lost_peer:
         return False
     if error.cause is Cause.SIGNAL:
         return error.error.signal in _UNPROVOKED
@@ -92,7 +100,7 @@ def _is_mere_notice(death: Death, later: Event) -> bool:
 
 
 def _gives_way(death: Death, cause: Cause) -> bool:
-    if death.lost_peer and death.cause is Cause.EXCEPTION and (cause is Cause.NCCL or cause in STOPS):
+    if death.error.lost_peer and death.cause is Cause.EXCEPTION and (cause is Cause.NCCL or cause in STOPS):
         return True
     return not death.is_named or cause in _REPLACED_BY.get(death.cause, ())
 

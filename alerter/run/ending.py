@@ -6,13 +6,15 @@ end is settled in the same ways, since errors and further stages can follow that
 """
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from alerter.details import ErrorRole
-from alerter.model import Cause, Event, Sample
+from alerter.details import ErrorDetails, ErrorRole, StopReason
+from alerter.model import Cause, Event, EventKind, Sample
 from alerter.run.death import NEAR_LINES, STOPS, add_error, add_job_end, blame, certainty_of
 from alerter.run.facts import Certainty, Death, Run
 from alerter.run.rhythm import BUFFER_BYTES
 from alerter.run.state import Phase, Signal
+from alerter.run.timeouts import RANKS_KEPT
 
 CASCADE_S = 2.0  # for the lines that follow an error, so that the first message names the cause
 SUCCESSOR_S = 90.0  # for the scheduler, which is asked once a minute, to say whether another job carries on
@@ -26,7 +28,10 @@ STRAGGLERS = 3  # reports that may follow a deadly traceback: Python flushes its
 # Lines with no error in them, after which the program has evidently survived.
 SURVIVAL_LINES = {Certainty.MENTION: 5, Certainty.TRACEBACK: 300}
 
+MODULE = "<module>"  # what a traceback calls the code outside any function
+
 _DAY_S = 86400.0
+_UNFINISHED = (StopReason.SIGNAL, StopReason.TIME_LIMIT)
 
 
 class Ending(Struct):
@@ -37,6 +42,7 @@ class Ending(Struct):
     last_at: float = 0.0
     lines_since: int = 0
     is_chained: bool = False  # its latest traceback came straight after another error
+    reaches_script: bool = False  # one of its tracebacks begins in the training script itself
     reports: int = 0  # since it began; one with a time counts twice, since a logger holds nothing back
     report_bytes: int = 0
 
@@ -44,20 +50,29 @@ class Ending(Struct):
     excused_line: int | None = None  # where the program said that the next traceback is harmless
     in_excused_traceback: bool = False
     logged_line: int | None = None  # where the program itself reported a failure, and so had caught it
-    has_job_report: bool = False  # the scheduler has printed its closing report
+    frames: dict[int, ErrorDetails] = {}  # by rank, the latest in the user's own code of a traceback under way
+    outer_function: str | None = None  # of the latest traceback's first such frame
+    inner_function: str | None = None  # of its latest one that was not a module's own code
+    job_report_line: int | None = None  # of the scheduler's closing report
     finished_at: float | None = None  # when the program or the scheduler said that it is over
     ended_at: float | None = None  # when either kind of end was settled
 
     def take_error(self, error: Event, run: Run) -> None:
         role, death = error.error.role, run.death
-        self.has_job_report |= error.error.closes_job
+        self.job_report_line = error.line if error.error.closes_job else self.job_report_line
+        if role is ErrorRole.TRACEBACK:
+            self.outer_function = self.inner_function = None
+        elif role in (ErrorRole.FRAME, ErrorRole.UNCAUGHT):
+            self._take_frame(error)
+        if role is ErrorRole.FRAME:
+            return
         if role is ErrorRole.CULPRIT:
             if death:
                 blame(error, death)
         elif role is ErrorRole.UNCAUGHT:
             # The script's own frame comes first, but for those of `python -m`.
             if death and self.lines_since <= 2 * NEAR_LINES and not self.in_excused_traceback:
-                death.is_uncaught = self.logged_line is None
+                death.is_uncaught, self.reaches_script = self.logged_line is None, True
         elif not self._take_excuse(error):
             self._add(error, run)
         elif death and error.cause is death.cause and self.lines_since <= NEAR_LINES:
@@ -70,7 +85,7 @@ class Ending(Struct):
         self.reports += 1 if sample.time is None else 2
         self.report_bytes += len(sample.text)
         if death.message and self.reports >= STRAGGLERS:
-            self.survived = _wording(death)
+            self.survived = self._wording(death)
 
     def take_save(self) -> None:
         """A save that follows a step that follows an error is one more sign of life."""
@@ -78,12 +93,18 @@ class Ending(Struct):
 
     def take_finish(self, event: Event, run: Run) -> None:
         """Job scripts print "done" whatever happened, so straight after a traceback that proves nothing."""
+        finish = event.finish
+        if finish.stopped_early is StopReason.NON_FINITE:
+            details = {"role": ErrorRole.FATAL.value, "message": event.text, "non_finite": True}
+            self._add(replace(event, kind=EventKind.ERROR, cause=Cause.EXCEPTION, details=dict(details)), run)
+            return
         if self.reports or (run.death and (run.death.after_training or not self.stands(run.death))):
             self._dismiss(run, Certainty.TRACEBACK)
-        self.has_job_report |= event.finish.closes_job
+        self.job_report_line = event.line if finish.closes_job else self.job_report_line
+        run.launch.stop = run.launch.stop or finish.stopped_early
         is_at_last_step = run.finishing and run.total is not None
         run.signal(Signal.LOOP_END)
-        if event.finish.final or is_at_last_step:
+        if finish.final or is_at_last_step:
             self.finished_at = run.now
             run.signal(Signal.TASK_END)
 
@@ -92,7 +113,7 @@ class Ending(Struct):
         death = run.death
         if cause is None:
             self.finished_at = run.now
-            if death and death.after_training:
+            if death and (death.after_training or death.error.from_shell):
                 self._dismiss(run, Certainty.TRACEBACK)
         else:
             is_own = death and (self.reports < STRAGGLERS if cause is Cause.EXCEPTION else self.stands(death))
@@ -109,7 +130,7 @@ class Ending(Struct):
         """Nothing suggests that the program has survived."""
         if death.confirmed or death.certainty not in SURVIVAL_LINES:
             return True
-        ends_the_log = self.lines_since <= SURVIVAL_LINES[death.certainty] and _wording(death) != self.survived
+        ends_the_log = self.lines_since <= SURVIVAL_LINES[death.certainty] and self._wording(death) != self.survived
         return self.reports < STRAGGLERS and (death.is_uncaught or ends_the_log)
 
     def is_outlived_by(self, sample: Sample, run: Run) -> bool:
@@ -124,7 +145,7 @@ class Ending(Struct):
 
     def revive(self, run: Run) -> None:
         """The run is at work, whatever it seemed."""
-        run.death = self.finished_at = self.ended_at = None
+        run.death = run.launch.stop = self.finished_at = self.ended_at = None
 
     def deadline(self, run: Run) -> float | None:
         """When to settle, if nothing more is heard."""
@@ -148,6 +169,21 @@ class Ending(Struct):
             run.death, self.ended_at = None, run.now
             run.signal(Signal.CLEAN_EXIT)
 
+    def hand_over(self, run: Run) -> tuple[Death, "Ending"] | None:
+        """Give up a traceback that has not named its error yet, since it has turned out to be the next launch's."""
+        death = run.death
+        if death is None or death.is_named or death.certainty is not Certainty.TRACEBACK:
+            return None
+        run.death, death.after_training, death.in_save = None, False, False
+        return death, replace(self, finished_at=None, ended_at=None, job_report_line=None)
+
+    def _take_frame(self, frame: Event) -> None:
+        function = frame.error.function or MODULE
+        self.outer_function = self.outer_function or function
+        self.inner_function = self.inner_function if function == MODULE else function
+        if len(self.frames) < RANKS_KEPT:
+            self.frames[frame.rank or 0] = frame.error
+
     def _add(self, error: Event, run: Run) -> None:
         death = run.death
         if certainty_of(error) is Certainty.TRACEBACK:
@@ -159,7 +195,7 @@ class Ending(Struct):
         certainty = death.certainty
         self.last_line = error.line if run.file == death.file else self.last_line + self.lines_since
         self.last_at, self.lines_since = run.now, 0
-        add_error(error, run.file, death, is_chained=self.is_chained)
+        add_error(error, run.file, death, self.frames.pop(error.rank or 0, None), is_chained=self.is_chained)
         if run.file == death.file:
             self.last_line = error.line
         if death.certainty is Certainty.FATAL and certainty is Certainty.TRACEBACK and self.logged_line is not None:
@@ -183,13 +219,18 @@ class Ending(Struct):
         is_same_clock = time is not None and abs(time - (time if run.time is None else run.time)) < _DAY_S
         self.at, self.time = run.now, time if is_same_clock else None
         self.reports = self.report_bytes = self.lines_since = 0
+        self.reaches_script = False
         run.death = Death(
             file=run.file,
             line=run.line,
-            after_training=run.finishing and run.launch.reports > 0,
+            after_training=run.finishing and run.launch.reports > 0 and run.launch.stop not in _UNFINISHED,
             in_save=run.phase is Phase.SAVING,
         )
         return run.death
+
+    def _wording(self, death: Death) -> str:
+        """An error that a thread survived may yet kill the script."""
+        return f"{self.reaches_script} {''.join(filter(str.isalpha, death.message))}"
 
     def _dismiss(self, run: Run, up_to: Certainty) -> None:
         if run.death and run.death.certainty <= up_to and not run.death.confirmed:
@@ -213,6 +254,8 @@ class Ending(Struct):
             return self.at + (SUCCESSOR_S if may_get_successor and is_cut_off else CASCADE_S)
         if job and not run.is_training:  # a notebook prints tracebacks, and is silent, all day
             return None
+        if death.error.from_shell and (job or run.launch.reports):  # scripts go on after a failed command
+            return None
         ends_the_log, rhythm = self.lines_since <= LAST_LINES and not is_running, run.rhythm
         if run.launch.reports:
             overdue_s = 2 * max(rhythm.steps.usual, rhythm.pauses(rhythm.doing).longest)
@@ -226,7 +269,3 @@ def _was_survived(death: Death, cause: Cause | None, run: Run) -> bool:
     """A notebook that has to be stopped has survived its tracebacks."""
     is_in_doubt = death.certainty <= Certainty.TRACEBACK and not (death.confirmed or death.is_uncaught)
     return cause in STOPS and is_in_doubt and run.job is not None and not run.is_training
-
-
-def _wording(death: Death) -> str:
-    return "".join(filter(str.isalpha, death.message))

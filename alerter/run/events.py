@@ -1,5 +1,6 @@
 """What each kind of event does to the run."""
 
+from alerter.details import ErrorRole
 from alerter.model import Cause, Event, EventKind, Quote, Record
 from alerter.run import saves
 from alerter.run.naming import rank_of
@@ -32,6 +33,7 @@ def take_event(event: Event, state: RunState, *, is_history: bool) -> bool:
             run.outputs = (*run.outputs, event.output.path)[-OUTPUTS_KEPT:]
         case EventKind.ERROR:
             _take_error(event, state, is_history=is_history)
+            return event.error.role is not ErrorRole.FRAME
         case EventKind.FINISH:
             if run.death is None:
                 saves.note_later_work(run)
@@ -97,7 +99,8 @@ def _take_heading(event: Event, state: RunState) -> None:
     note_epoch(state)
     if heading.epoch is None:
         return
-    launch.evidence_of(run.file).epoch = heading.epoch
+    evidence = launch.evidence_of(run.file)
+    evidence.epoch, evidence.has_begun = heading.epoch, True
     if not run.launch.reports or (launch.heading is not None and heading.epoch == launch.heading + 1):
         launch.heading, run.launch.epochs = heading.epoch, heading.epochs or run.launch.epochs
 

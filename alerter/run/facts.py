@@ -5,6 +5,7 @@ from enum import IntEnum
 
 from msgspec import Struct
 
+from alerter.details import ErrorDetails, StopReason
 from alerter.model import Cause, JobState, Quote, Sample
 from alerter.run.cadence import Cadence
 from alerter.run.inspections import Inspections
@@ -14,6 +15,7 @@ from alerter.run.save import Save
 from alerter.run.scaler import Scaler
 from alerter.run.state import ENDED, LOOP_OVER, PHASES, TRANSITIONS, Phase, Signal, State
 from alerter.run.statistics import Statistics
+from alerter.run.timeouts import Timeout
 
 
 class Certainty(IntEnum):
@@ -37,13 +39,14 @@ class Death(Struct, kw_only=True):
     first: Quote | None = None  # None if only the scheduler told of it
     reason: Quote | None = None  # the line that shows the cause
     message: str = ""  # the error in that line
-    error_type: str = ""  # its exception's class
-    lost_peer: bool = False  # it says only that another process went first
+    error: ErrorDetails = ErrorDetails()  # and all else that the line shows
+    frame: ErrorDetails | None = None  # the last of its traceback in the user's own code
+    timeout: Timeout = Timeout()
     signal: str | None = None
     rank: int | None = None  # the first to show that cause
     host: str | None = None
     ranks: tuple[int, ...] = ()  # all that printed an error
-    has_failed: bool = False  # a process has exited with an error status of its own
+    status: int | None = None  # with which the first process to fail by itself exited
     is_uncaught: bool = False  # its traceback has unwound the whole training script
     reported_host: str | None = None  # of the rank that a launcher's report names next
     is_blamed: bool = False  # `rank` and `host` are from a launcher's report
@@ -52,6 +55,10 @@ class Death(Struct, kw_only=True):
     after_training: bool = False  # the last step had been reached
     in_save: bool = False  # a save had begun, and had not ended
     is_placed: bool = True  # if not, it was read from a file with no times, and may be an earlier launch's
+
+    @property
+    def has_failed(self) -> bool:
+        return self.status is not None
 
     @property
     def succeeded(self) -> bool:
@@ -77,6 +84,7 @@ class Launch(Struct):
     file: str = ""  # that its reports are in
     reason: str = ""  # the boundary that began it; empty for the first
     first_loss: float | None = None
+    stop: StopReason | None = None  # why it said that it stopped training early
     # How it stood when the next launch began:
     reached: int = 0
     total: int | None = None

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from alerter.model import Event, EventKind, Record, Sample
 from alerter.run import position, saves
-from alerter.run.boundaries import Evidence, FileEvidence, find_boundary
+from alerter.run.boundaries import IMPORT_FAILED, Evidence, FileEvidence, find_boundary
 from alerter.run.cadence import Cadence
 from alerter.run.counter import Move
 from alerter.run.events import note_epoch, note_reshape, note_work, take_event
@@ -106,7 +106,10 @@ class LifeCycle:
         evidence = launch.files.get(run.file)
         known = Evidence(run, evidence or FileEvidence(), launch.ending, launch.tracker, evidence is None, move)
         if reason := find_boundary(record, known):
+            traceback = launch.ending.hand_over(run) if reason == IMPORT_FAILED else None
             self.relaunch(reason)
+            if traceback:
+                run.death, self.launch.ending = traceback
         return reason is not None
 
     def _take_sample(self, sample: Sample) -> None:

@@ -6,7 +6,7 @@ reports a CUDA error, and CUDA an ECC fault), and last any exception at all.
 
 from alerter.model import Cause
 from alerter.parsing.format import Format, Signature
-from alerter.parsing.frameworks.rows import any_case, exception, exited, fatal, recovered, traceback, uncaught
+from alerter.parsing.frameworks.rows import any_case, exception, exited, fatal, frame, recovered, traceback, uncaught
 
 _RAISED = r"(?:\w(?:Error|Exception)(?:\(\w+\))?:|what\(\):|terminated with exception)"
 _A_WARNING = r"\bWARN(?:ING)?\b|\[W\d* |\bW\d{4} |: W |(?i:\b(?:retry|retrying|cuInit)\b)"
@@ -176,6 +176,11 @@ _EXCEPTIONS = (
         "in <module>",
         regex=rf'(?:File "|\| )(?![^"|]*-packages/)(?P<file>(?:[^"|]*[/\\])?{_TRAINING_SCRIPT})'
         r'(?:", line |:)(?P<line>\d+),? in (?P<function><module>)',
+    ),
+    frame(
+        'File "',
+        regex=r'File "(?![^"]*(?:-packages|python[\d.]+|Lib)[/\\])(?P<file>[^"<]+\.py)", line (?P<line>\d+)'
+        r"(?:, in (?P<function>[\w<>]+))?",
     ),
     fatal("HYDRA_FULL_ERROR=1 for a complete stack trace"),  # Hydra catches the error only to print it and exit
     fatal("terminate called after throwing", "terminate called without", cause=Cause.EXCEPTION),

@@ -14,6 +14,8 @@ from alerter.parsing.frameworks.rows import (
     exited,
     fatal,
     finished,
+    job_failed,
+    job_succeeded,
     launcher_start,
     requeued,
 )
@@ -74,22 +76,27 @@ PBS = Format(
         exited("PBS: job killed: ", regex=r"PBS: job killed: p?v?mem", cause=Cause.HOST_OOM),
         exited("PBS: job killed: node", cause=Cause.NODE_FAILURE),
         exited("PBS: job killed: "),
+        # The report of resources that many sites add. PBS Pro gives 256 + the signal, and below 0 its own reasons.
+        job_failed("Exit Status:   ", regex=r"^ +Exit Status: {3,}-29\b", cause=Cause.TIME_LIMIT),
+        job_failed("Exit Status:   ", regex=r"^ +Exit Status: {3,}271\b", cause=Cause.CANCELLED),
+        job_failed("Exit Status:   ", regex=r"^ +Exit Status: {3,}(?P<status>[1-9]\d*)"),
+        job_succeeded("Exit Status:   ", regex=r"^ +Exit Status: {3,}0\b"),
     ),
 )
 
 LSF = Format(
     name="lsf",
     signatures=(
-        exited("TERM_RUNLIMIT:", "TERM_CPULIMIT:", "TERM_DEADLINE:", "TERM_WINDOW:", cause=Cause.TIME_LIMIT),
-        exited("TERM_MEMLIMIT:", "TERM_SWAP:", cause=Cause.HOST_OOM),
-        exited("TERM_PREEMPT:", "TERM_RC:", cause=Cause.PREEMPTED),
+        job_failed("TERM_RUNLIMIT:", "TERM_CPULIMIT:", "TERM_DEADLINE:", "TERM_WINDOW:", cause=Cause.TIME_LIMIT),
+        job_failed("TERM_MEMLIMIT:", "TERM_SWAP:", cause=Cause.HOST_OOM),
+        job_failed("TERM_PREEMPT:", "TERM_RC:", cause=Cause.PREEMPTED),
         requeued("TERM_REQUEUE_", cause=Cause.PREEMPTED),
-        exited("TERM_OWNER:", "TERM_ADMIN:", "TERM_FORCE_OWNER:", "TERM_FORCE_ADMIN:", cause=Cause.CANCELLED),
-        exited("TERM_ZOMBIE:", cause=Cause.NODE_FAILURE),
-        exited("TERM_EXTERNAL_SIGNAL:"),  # the next line says which
-        exited("Exited with signal termination: ", regex=r"Exited with signal termination: (?P<signal>\w+)"),
-        exited("Exited with exit code ", regex=rf"Exited with exit code {_STATUS}\.$"),
-        finished("Successfully completed.", regex=r"(?<!\w )Successfully completed\.$"),
+        job_failed("TERM_OWNER:", "TERM_ADMIN:", "TERM_FORCE_OWNER:", "TERM_FORCE_ADMIN:", cause=Cause.CANCELLED),
+        job_failed("TERM_ZOMBIE:", cause=Cause.NODE_FAILURE),
+        job_failed("TERM_EXTERNAL_SIGNAL:"),  # the next line says which
+        job_failed("Exited with signal termination: ", regex=r"Exited with signal termination: (?P<signal>\w+)"),
+        job_failed("Exited with exit code ", regex=rf"Exited with exit code {_STATUS}\.$"),
+        job_succeeded("Successfully completed.", regex=r"(?<!\w )Successfully completed\.$"),
     ),
 )
 

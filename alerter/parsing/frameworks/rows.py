@@ -59,10 +59,13 @@ finished = Row(EventKind.FINISH, final=True)  # the program is over
 
 traceback = Row(EventKind.ERROR, role="traceback")
 uncaught = Row(EventKind.ERROR, role="uncaught")  # the traceback has unwound the whole training script
+frame = Row(EventKind.ERROR, role="frame")  # of a traceback, in the user's own code
 exception = Row(EventKind.ERROR, role="exception")  # it may have been caught
 command_failed = Row(EventKind.ERROR, role="exception", from_shell=True)  # the script may go on
 fatal = Row(EventKind.ERROR, role="fatal")  # known to kill
 exited = Row(EventKind.ERROR, role="exit")  # a launcher, shell or scheduler says so; often it cannot say why
 requeued = Row(EventKind.ERROR, role="exit", requeue=True)
+job_failed = Row(EventKind.ERROR, role="exit", closes_job=True)  # in the report that a scheduler adds to the log
+job_succeeded = Row(EventKind.FINISH, final=True, closes_job=True)
 culprit = Row(EventKind.ERROR, role="culprit")  # a launcher's report names a rank or host; the last named failed first
 recovered = Row(EventKind.ERROR, role="recovered")  # the program says that it carries on
