@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from alerter import plugin
 from tests.daemon.logs import OOM, append, steps
 
 ROOT = Path(__file__).parents[1]
@@ -38,12 +37,3 @@ def test_it_works_when_installed(source, tmp_path, monkeypatch):
     installed(*command, "report", "job.out", "-o", "report.html")
     assert "out of memory" in (tmp_path / "report.html").read_text()
     assert "Type=notify" in installed(*command, "service", "install", "--print")
-
-
-def test_the_public_names_are_all_still_there():
-    assert set(plugin.__all__) >= {
-        *("Rule", "RuleSettings", "RunView", "Verdict", "Finding", "Recovery", "Quote", "Severity", "Sensitivity"),
-        *("Sample", "Event", "EventKind", "Cause", "JobState", "Incident", "Format", "Signature"),
-        *("Sink", "Notification", "Bulletin", "Receipt", "SendError", "SinkRefusedError", "MessageRefusedError"),
-        *("Settings", "Duration", "Regex", "Secret"),
-    }

@@ -2,7 +2,7 @@
 
 import shlex
 import textwrap
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from alerter import figures
@@ -19,9 +19,10 @@ _NAMES_WIDTH = 200  # characters in a line of names
 
 
 def group_title(group: RunGroup, incidents: Sequence[Incident]) -> str:
-    """14 of 60 runs of lr-sweep diverged."""
+    """14 of 60 runs of lr-sweep finished, 2 ended on NaN."""
     runs = figures.count(max(group.size, len(incidents)), "run")
-    return f"{len(incidents):,} of {runs} of {group.name} {_what_runs_did(incidents[0])}"
+    (deed, most), *others = Counter(map(_what_runs_did, incidents)).most_common()
+    return f"{most:,} of {runs} of {group.name} {deed}" + "".join(f", {times:,} {deed}" for deed, times in others)
 
 
 def group_commands(group: RunGroup, still_open: Sequence[Incident]) -> list[str]:

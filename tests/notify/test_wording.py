@@ -1,4 +1,6 @@
-from alerter.model import Cause
+from msgspec.structs import replace
+
+from alerter.model import Cause, Traits
 from alerter.monitor.overview import Overview
 from alerter.notify import wording
 from alerter.notify.incident_log import RunGroup
@@ -30,3 +32,9 @@ def test_of_many_incidents_each_kind_gets_a_sentence_and_the_rest_their_names():
 
 def test_a_group_is_never_smaller_than_its_incidents():
     assert wording.group_title(RunGroup("k", "sweep", 1), [incident("a"), incident("b")]).startswith("2 of 2 runs")
+
+
+def test_a_sweeps_count_of_finished_runs_leaves_out_those_that_ended_otherwise():
+    deeds = ("ended on NaN", "finished", "finished")
+    ends = [replace(incident(str(number)), traits=Traits(deed=deed)) for number, deed in enumerate(deeds)]
+    assert wording.group_title(RunGroup("k", "sweep", 5), ends) == "2 of 5 runs of sweep finished, 1 ended on NaN"

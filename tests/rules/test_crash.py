@@ -469,3 +469,145 @@ def test_a_job_that_does_not_train_may_reach_its_time_limit_quietly(output):
     run.log(TIME_LIMIT)
     run.hear(job("TIMEOUT"))
     assert (cause(run), run.incidents[0].severity) == ("time_limit", Severity.INFO)
+
+
+def last_crash(run, *lines):
+    run.log(*lines)
+    run.finish()
+    return run.incidents[-1]
+
+
+class TestACollectiveThatTimedOut:
+    def timeouts(self, *ranks):
+        return [WATCHDOG.replace("Rank 0", f"Rank {rank}") for rank in ranks]
+
+    def test_names_the_rank_that_reported_nothing_and_not_the_first_that_waited(self, run):
+        crash = last_crash(run, *self.timeouts(3, 0, 1), CHILD_FAILED, "  rank      : 3 (local_rank: 3)")
+        assert "(ranks 0, 1, 3 timed out waiting, likely for rank 2)" in crash.summary
+        assert "look at what rank 2 printed last" in crash.advice
+        assert (crash.evidence["suspect_ranks"], crash.evidence.get("rank")) == ([2], None)
+
+    def test_knows_of_the_last_rank_from_the_jobs_gpus(self, run):
+        run.hear(job(elapsed_s=run.now, gpus=8))
+        assert "(7 ranks timed out waiting, likely for rank 7)" in last_crash(run, *self.timeouts(*range(7))).summary
+
+    @pytest.mark.parametrize("ranks", [(0, 1, 2, 3), (6, 7)], ids=["all report", "few report"])
+    def test_suspects_nobody_without_evidence(self, run, ranks):
+        crash = last_crash(run, *self.timeouts(*ranks))
+        assert "suspect_ranks" not in crash.evidence
+        assert " for rank" not in crash.summary
+
+    def test_believes_a_line_that_names_the_missing_rank(self, run):
+        crash = last_crash(run, "RuntimeError: [Rank 0]: Ranks 5 failed to pass monitoredBarrier in 1000 ms")
+        assert "(rank 0 timed out waiting for rank 5)" in crash.summary
+
+    def test_in_a_save_says_so(self, run):
+        crash = last_crash(run, "Saving checkpoint to last.pt", *self.timeouts(1, 2, 3))
+        assert ", after a save had begun (" in crash.summary
+        assert "on every rank" in crash.advice
+
+
+class TestTheUsersOwnLine:
+    HEAD, SCRIPT, *_ = traceback()
+    LIBRARY = '  File "/env/lib/python3.11/site-packages/torch/_utils.py", line 7, in reraise'
+    DATA = '  File "/home/ana/data.py", line 31, in __getitem__'
+
+    def test_is_the_last_outside_a_library(self, run):
+        crash = last_crash(run, self.HEAD, self.SCRIPT, self.DATA, self.LIBRARY, "KeyError: 'label'")
+        assert crash.advice.startswith("Look at /home/ana/data.py, line 31, in `__getitem__`")
+        assert crash.evidence["source"] == "/home/ana/data.py:31"
+
+    def test_is_the_workers_where_the_error_was_passed_on(self, run):
+        wrapper = (self.HEAD, self.SCRIPT, self.LIBRARY, "KeyError: Caught KeyError in DataLoader worker process 0.")
+        crash = last_crash(run, *wrapper, f"Original {self.HEAD}", self.DATA, "KeyError: 'label'")
+        assert (crash.summary, crash.evidence["source"]) == (
+            "Crashed at step 30: KeyError: 'label'",
+            "/home/ana/data.py:31",
+        )
+
+    def test_is_not_another_ranks(self, run):
+        crash = last_crash(
+            run, f"[rank1]: {self.HEAD}", f"[rank1]: {self.DATA}", f"[rank0]: {self.SCRIPT}", "[rank1]: KeyError: 'x'"
+        )
+        assert crash.evidence["source"] == "/home/ana/data.py:31"
+
+    def test_is_not_an_earlier_tracebacks(self, run):
+        run.log(self.HEAD, self.DATA, "OSError: a corrupt image")
+        train(run, 31, 40)
+        assert "source" not in last_crash(run, self.HEAD, self.LIBRARY, "KeyError: 'x'").evidence
+
+
+@pytest.mark.parametrize(
+    ("line", "what", "setting"),
+    [
+        (ILLEGAL_ACCESS, "Died of a CUDA error", "CUDA_LAUNCH_BLOCKING"),
+        ("Memory access fault by GPU node-5 on address 0x7f21", "Died of a ROCm error", "AMD_SERIALIZE_KERNEL"),
+        ("RuntimeError: NPU error, error code is 507015", "Died of an NPU error", "ASCEND_LAUNCH_BLOCKING"),
+    ],
+)
+def test_a_devices_error_is_told_in_its_vendors_words(run, line, what, setting):
+    crash = last_crash(run, line)
+    assert crash.summary.startswith(what)
+    assert setting in crash.advice
+
+
+@pytest.mark.parametrize(
+    ("line", "summary"),
+    [
+        ("Killed", "Was killed by SIGKILL at step 30"),
+        ("Segmentation fault (core dumped)", "Was killed by SIGSEGV at step 30"),
+        ("Exited with exit code 3.", "Exited with status 3 at step 30"),
+        ("Batch 7: Invalid loss, terminating training", "Stopped itself on NaN at step 30: Batch 7: Invalid loss"),
+    ],
+)
+def test_a_short_last_line_is_put_in_plain_words(run, line, summary):
+    assert last_crash(run, line).summary.startswith(summary)
+
+
+def test_a_bar_that_loaded_data_is_no_lost_work():
+    bars = (f"100%|##| {done}/9000 [00:01<00:00, 9000.00it/s]" for done in (3000, 6000, 9000))
+    crash = last_crash(SimulatedRun(Crash), *bars, *traceback())
+    assert (crash.summary, crash.cost) == ("Crashed: ValueError: no such shard", "")
+
+
+class TestAJobThatFailsAtOnce:
+    CONDA = "/var/spool/slurmd/job41/slurm_script: line 7: conda: command not found"
+
+    @pytest.fixture
+    def run(self):
+        run = SimulatedRun(Crash)
+        run.hear(job(elapsed_s=1))
+        return run
+
+    def test_of_a_command_in_its_script_is_a_warning(self, run):
+        run.log(self.CONDA)
+        run.hear(job("FAILED", exit_code=127, elapsed_s=1))
+        [crash] = run.alerts
+        assert (crash.summary, crash.severity) == (
+            "Its job script failed: line 7: conda: command not found",
+            Severity.WARNING,
+        )
+
+    def test_in_words_that_nothing_knows_quotes_them(self, run):
+        run.log("no licence server answers")
+        run.hear(job("FAILED", exit_code=2, elapsed_s=5))
+        [crash] = run.alerts
+        assert (crash.summary, crash.quotes[0].text) == (
+            "Failed at once with exit status 2",
+            "no licence server answers",
+        )
+
+    @pytest.mark.parametrize("training", [False, True])
+    def test_a_script_that_goes_on_after_a_failed_command_has_not_died(self, training):
+        run = SimulatedRun(Crash, training=training)
+        run.hear(job(elapsed_s=1))
+        run.log(self.CONDA)
+        run.wait(HOUR)
+        run.hear(job("COMPLETED", elapsed_s=run.now))
+        assert not run.incidents
+
+    def test_the_programs_own_error_explains_more(self, run):
+        run.log(self.CONDA, *traceback())
+        run.hear(job("FAILED", exit_code=1, elapsed_s=1))
+        assert run.alerts[0].summary == "Crashed: ValueError: no such shard"
+        assert run.alerts[0].quotes[0].text == self.CONDA

@@ -83,3 +83,41 @@ def test_an_end_that_nobody_can_explain_says_so(run):
     train(run, 1, 20, total=100)
     run.hear(job("UNKNOWN", elapsed_s=run.now))
     assert "neither the log nor the scheduler says" in run.alerts[0].summary
+
+
+@pytest.mark.parametrize(
+    ("line", "summary", "severity"),
+    [
+        ("Early stopping triggered", "Stopped early at step 20 of 100, with loss 4", "info"),
+        ("[exiting program after 230.5 minutes]", "Stopped at step 20 of 100, at its own time limit", "info"),
+        ("Loss is too high, stopping training", "Stopped at step 20 of 100, because its loss diverged", "warning"),
+    ],
+)
+def test_an_early_stop_says_why(run, line, summary, severity):
+    train(run, 1, 20, total=100)
+    run.log(line, COMPLETED)
+    run.finish()
+    assert [(found.summary, found.severity) for found in run.incidents] == [(summary, Severity(severity))]
+
+
+@pytest.mark.parametrize(("successor", "alerts"), [(None, 1), ("42", 0)])
+def test_a_job_that_stops_itself_in_time_warns_unless_another_carries_on(run, successor, alerts):
+    train(run, 1, 20)
+    run.log("[exiting program after 230.5 minutes]")
+    run.hear(job("COMPLETED", successor=successor, elapsed_s=run.now))
+    assert len(run.alerts) == len(run.incidents) == alerts
+
+
+def test_a_stop_that_more_steps_follow_is_forgotten(run):
+    train(run, 1, 20, total=40)
+    run.log("Early stopping triggered")
+    train(run, 21, 40, total=40)
+    run.finish()
+    assert run.incidents[0].summary.startswith("Finished at step 40 of 40")
+
+
+def test_a_run_that_ends_on_nan_has_not_simply_finished(run):
+    run.log(*(report(step, total=20, loss=float("nan")) for step in range(1, 21)))
+    run.finish()
+    [end] = run.incidents
+    assert (end.summary, end.traits.is_good_news) == ("Ended on NaN at step 20 of 20, with loss NaN", False)
