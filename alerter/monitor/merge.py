@@ -46,20 +46,22 @@ class Stream:
         head = self.records[0]
         if head.time is not None:
             return head.time
+        if is_first and not self.has_reports and (end := self.next_exit()) and end.time is not None:
+            return end.time
         if is_first or (self.has_reports and self.time is not None and isinstance(head, Event)):
             return -math.inf if self.time is None else self.time
         if isinstance(head, Sample):
             return self.time if self.has_reports and self.time is not None and not head.bar else math.inf
         return next((record.time for record in self.records if record.time is not None), math.inf)
 
-    def is_dying(self) -> bool:
-        """Its next errors end in the program's exit."""
+    def next_exit(self) -> Event | None:
+        """The program's exit, if its next records are errors that end in that."""
         for record in self.records:
             if not isinstance(record, Event) or record.kind is not EventKind.ERROR:
-                return False
+                return None
             if record.error.role is ErrorRole.EXIT:
-                return True
-        return False
+                return record
+        return None
 
     def carries_on(self) -> bool:
         """Its head is more of the launch that it has been showing."""
@@ -88,7 +90,7 @@ def _earliest(streams: list[Stream]) -> Stream | None:
     for stream in streams[1:]:
         time = stream.next_time(is_first=False)
         # A time with no year, or in another zone, can seem early. An exit can only be where a launch's reports end.
-        is_misdated = not stream.has_reports and (time < now - _DAY_S or (first.carries_on() and stream.is_dying()))
+        is_misdated = not stream.has_reports and (time < now - _DAY_S or (first.carries_on() and stream.next_exit()))
         if time < best_time and not is_misdated:
             best, best_time = stream, time
     return best

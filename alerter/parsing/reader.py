@@ -111,7 +111,8 @@ class Parser:
         line = read(block, state.lines + 1, records)
         self._is_dense = len(records) > _DENSE * (line - state.lines - 1)
         if banners := state.openings.read(block, state.lines + 1, self._is_record):
-            records = sorted([*banners, *records], key=lambda record: record.line)
+            known = {it.line for it in records if isinstance(it, Event) and it.kind is EventKind.LAUNCH}
+            records = sorted([*(it for it in banners if it.line not in known), *records], key=lambda it: it.line)
         if state.peeked:
             records = self._without_peeked(records)
         state.lines, state.last_text = line - 1, _last_text(block) or state.last_text

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from alerter.details import ErrorRole
 from alerter.model import Cause, Event, EventKind, Record, Sample
-from alerter.run.counter import Move
+from alerter.run.counter import Move, has_leapt
 from alerter.run.death import NEAR_LINES
 from alerter.run.ending import FLUSH_S, LAST_LINES, MODULE, Ending
 from alerter.run.facts import Certainty, Death, Run
@@ -116,10 +116,12 @@ def _earlier_step_after_start_up(report: Sample, known: Evidence) -> bool:
 
 
 def _new_loop_after_start_up(report: Sample, known: Evidence) -> bool:
-    """A count starts again, with no word of an epoch, after a known banner and more of the start-up came again."""
+    """A count starts again, with no word of an epoch, after start-up lines that do not come with every epoch."""
     repeated = set(known.file.repeated)
-    is_starting = known.is_hinted and len(repeated) > 1 and not repeated.isdisjoint(known.file.banners)
-    return is_starting and known.move is Move.NEW_EPOCH and known.tracker.epoch is None
+    if not (repeated and known.is_hinted and known.move is Move.NEW_EPOCH and known.tracker.epoch is None):
+        return False
+    has_several = len(repeated) > 1 and not repeated.isdisjoint(known.file.banners)
+    return has_several or has_leapt(report.metrics, known.run.latest)
 
 
 def _earlier_step_in_new_file(report: Sample, known: Evidence) -> bool:
@@ -179,11 +181,23 @@ def _start_up_repeated(banner: Event, known: Evidence) -> bool:
     if not file.repeats(banner) or is_disproved:
         return False
     if file.has_worked:
-        return death is not None or known.run.finishing
+        return death is not None or (known.run.finishing and not _may_have_ended_an_epoch(known))
     if death is None or banner.banner.is_opening:
         return death is not None and _has_ended_lone_process(death, banner.line, known)
     is_first = _wording(banner) == file.banners[0]
     return is_first and (file.first_banners == 1 or banner.line - file.first_banner_line > BURST_LINES)
+
+
+def _may_have_ended_an_epoch(known: Evidence) -> bool:
+    """Nothing but a full bar with a loss in it speaks of an end. The next report will show which it was."""
+    report, has_said_so = known.run.last_report, known.ending.finished_at is not None
+    return (
+        report is not None
+        and report.bar
+        and "loss" in report.metrics
+        and known.tracker.epoch is None
+        and not has_said_so
+    )
 
 
 def _has_ended_lone_process(death: Death, line: int, known: Evidence) -> bool:

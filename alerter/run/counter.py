@@ -25,6 +25,11 @@ class Move(Enum):
     OTHER_LOOP = auto()  # a bar that is not the training's
 
 
+def has_leapt(metrics: dict[str, float], earlier: dict[str, float]) -> bool:
+    """Whether the loss has risen as it does when training starts over."""
+    return metrics.get("loss", 0.0) > WRAP_LOSS_RATIO * earlier.get("loss", math.inf) > 0
+
+
 @dataclass(slots=True)  # written at every report, which is slow in a Struct
 class Counter:
     last: int = -1
@@ -120,9 +125,9 @@ class Counter:
             return False
         if sample.step is None:
             return True
-        has_leapt = sample.metrics.get("loss", 0.0) > WRAP_LOSS_RATIO * self.metrics.get("loss", math.inf) > 0
         is_at_start = count <= self.first + self.last - self.before
-        return end is not None and self._is_near(end) and (sample.bar or (is_at_start and not has_leapt))
+        carries_on = sample.bar or (is_at_start and not has_leapt(sample.metrics, self.metrics))
+        return end is not None and self._is_near(end) and carries_on
 
     def _is_near(self, end: int) -> bool:
         return self.last + max(self.last - self.before, end * END_SHARE) >= end

@@ -26,9 +26,18 @@ def _value(name: str) -> Any:
     return property(attrgetter(f"_run.{name}"))
 
 
-def _copy(name: str) -> Any:
+def _copy(name: str, *parts: str) -> Any:
+    """`parts` are its fields that could be written to in turn. Copying only those is many times quicker."""
     read = attrgetter(f"_run.{name}")
-    return property(lambda view: copy(read(view)))
+
+    def copied(view: "RunView") -> Any:
+        whole = copy(read(view))
+        for part in parts if whole is not None else ():
+            held = getattr(whole, part)
+            setattr(whole, part, {key: copy(held[key]) for key in held} if isinstance(held, dict) else copy(held))
+        return whole
+
+    return property(copied)
 
 
 class RunView:
@@ -61,14 +70,14 @@ class RunView:
     last_work: Final[Quote | None] = _value("last_work")  # the latest line that showed training, evaluating or saving
     last_line: Final[Quote | None] = _value("last_line")  # the latest line of any kind
     outputs: Final[tuple[str, ...]] = _value("outputs")  # the latest paths that it said it writes to, as printed
-    last_report: Final[Sample | None] = _copy("last_report")  # the latest that moved `progress`
+    last_report: Final[Sample | None] = _copy("last_report", "metrics")  # the latest that moved `progress`
     latest: Final[Mapping[str, float]] = _copy("latest")  # each metric's last value
     saves: Final[list[Save]] = _copy("saves")  # the latest few, oldest first
     launch: Final[Launch] = _copy("launch")
-    previous: Final[Launch | None] = _copy("previous")
+    previous: Final[Launch | None] = _copy("previous", "death")
     death: Final[Death | None] = _copy("death")  # suspected or confirmed
-    pace: Final[Pace] = _copy("pace")
-    rhythm: Final[Rhythm] = _copy("rhythm")
+    pace: Final[Pace] = _copy("pace", "stopwatch", "step_times")
+    rhythm: Final[Rhythm] = _copy("rhythm", "steps", "others")
     cadence: Final[Cadence] = _copy("cadence")
     scaler: Final[Scaler] = _copy("scaler")
 

@@ -14,7 +14,9 @@ def training(first, last, loss=lambda step: None):
     for step in range(first, last + 1):
         yield f"{report(step, total=3000, at=2 * step, loss=loss(step))} | grad_norm 0.{50 + step * 3 % 7}"
         if step % 100 == 0:
-            yield from (f"step {step} | val loss 2.5", saved(step))
+            yield saved(step)
+        if step % 130 == 0:
+            yield f"step {step} | val loss 2.5"
 
 
 LOGS = {

@@ -41,7 +41,7 @@ class TestWaiting:
         "relaunch",
         [
             [stamped(11_700, BANNER), *steps(101, 130, 11_700)],
-            [stamped(11_700, "Resuming from checkpoint /ckpt/step_100.pt"), *steps(101, 130, 11_700)],
+            [stamped(12_650, "Resuming from checkpoint /ckpt/step_100.pt"), *steps(101, 130, 11_700)],
             steps(1, 30, 11_700),
         ],
         ids=["a banner", "a resume", "a rewind"],

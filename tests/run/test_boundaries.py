@@ -56,8 +56,9 @@ CASES = [
     (
         "new_loop_after_start_up",
         [OPENING, TRACKING, *bars(40), OPENING, TRACKING],
-        [bars(1)[0].replace("loss=2.1", "loss=2.4")],
+        bars(1),
     ),
+    ("new_loop_after_start_up", [OPENING, *bars(100), OPENING], [bars(1)[0].replace("loss=2.1", "loss=3.3")]),
     ("earlier_step_in_new_file", [report(n, at=n) for n in range(1, 31)], (report(21, at=500),)),
     ("first_epoch_again", epochs(5), ["Epoch 0"]),
     (

@@ -125,10 +125,10 @@ OPEN_METRICS = (
     ("loss_part", r"\w*loss(?:es)?\d*(?:_\w+)?|xent|nll|ce|cost|objective|mse|l|l_\w+"),
 )
 NOT_MEASURED = _words(
-    "best min max lowest minimum maximum prev previous old initial init final base peak warmup target baseline "
-    "expected std var delta diff change improvement ratio weight weights coef coeff coefficient lambda alpha beta "
-    "gamma factor mult multiplier scale scaled scaler scaling window threshold clip clipped decay ppl perplexity bpb "
-    "time count tokens mask_ratio chunk type fn freq interval patience spike steps epochs"
+    "best worst min max lowest minimum maximum prev previous old initial init final base peak warmup target baseline "
+    "expected std var delta diff change trend improvement ratio weight weights coef coeff coefficient lambda alpha "
+    "beta gamma factor mult multiplier scale scaled scaler scaling window threshold clip clipped decay ppl perplexity "
+    "bpb time count tokens mask_ratio chunk type fn freq interval patience spike steps epochs"
 )
 # Parts of a loss that are never the whole of it.
 MINOR_PARTS = _words("z zloss aux auxiliary balancing balance lb router moe reg regularization kl entropy mtp wd")
