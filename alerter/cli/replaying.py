@@ -12,7 +12,9 @@ import click
 from alerter.cli import workers
 from alerter.cli.options import UnreadableError
 from alerter.cli.reading import read_log
+from alerter.jobfiles.names import metrics_kind
 from alerter.model import Incident
+from alerter.monitor.files import is_metrics_file_name
 from alerter.monitor.monitor import Monitor
 from alerter.monitor.policy import Policy
 from alerter.monitor.replay import RunFiles
@@ -85,12 +87,27 @@ def _runs(paths: Sequence[str], config: "Config") -> list[_Run]:
     for path in paths:
         resolved = _resolved(path)
         files_by_run.setdefault(config.watch_for(resolved).run_of(resolved)[0], {}).setdefault(resolved, path)
+    _join_metrics_files(files_by_run)
     runs = []
     for files in files_by_run.values():
         first = next(iter(files))
         watch = config.watch_for(first)
         runs.append(_Run(*watch.run_of(first), watch.policy, _in_reading_order(list(files.values()))))
     return runs
+
+
+def _join_metrics_files(files_by_run: dict[str, dict[str, str]]) -> None:
+    """The metrics files of one run join the log that is nearest to them, unless another log or run is as near."""
+    logs = [key for key, files in files_by_run.items() if not all(map(is_metrics_file_name, files))]
+    joining: dict[str, list[str]] = {}
+    for key in [key for key in files_by_run if key not in logs]:
+        shared = {log: len(os.path.commonpath([f"/{next(iter(files_by_run[log]))}", f"/{key}"])) for log in logs}
+        if len(nearest := [log for log in logs if shared[log] == max(shared.values())]) == 1:
+            joining.setdefault(nearest[0], []).append(key)
+    for log, keys in joining.items():
+        kinds = [metrics_kind(os.path.basename(next(iter(files_by_run[key]))).removesuffix(".gz")) for key in keys]
+        for key in [key for key, kind in zip(keys, kinds, strict=True) if kinds.count(kind) == 1]:
+            files_by_run[log] |= files_by_run.pop(key)
 
 
 def _is_worth_workers(runs: list[_Run]) -> bool:

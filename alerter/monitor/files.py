@@ -5,12 +5,16 @@ from pathlib import PurePosixPath
 
 from alerter.model import Record
 from alerter.monitor.dispatch import Fault
-from alerter.parsing.decoder import Decoder, DecoderState, open_decoder, restore_decoder
+from alerter.parsing.decoder import Decoder, DecoderState, is_binary_format, open_decoder, restore_decoder
 from alerter.parsing.dialect import Dialect
 
 SLICE_BYTES = 1 << 18  # decoded at a time, so that the records are still in the processor's cache when they are judged
 
 _TEXT_METRICS_FILES = ("metrics.csv", "trainer_log.jsonl")
+
+
+def is_metrics_file_name(file: str) -> bool:
+    return is_binary_format(file) or PurePosixPath(file).name in _TEXT_METRICS_FILES
 
 
 class Files:
@@ -41,7 +45,7 @@ class Files:
         """One of text counts only beside a log. Alone, it is the log."""
         if file in self.decoders and self.decoders[file].is_buffered:
             return True
-        return len(self.decoders) > 1 and PurePosixPath(file).name in _TEXT_METRICS_FILES
+        return len(self.decoders) > 1 and is_metrics_file_name(file)
 
     def states(self) -> dict[str, DecoderState]:
         return {file: decoder.state for file, decoder in self.decoders.items()}

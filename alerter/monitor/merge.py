@@ -98,6 +98,9 @@ def _earliest(streams: list[Stream]) -> Stream | None:
 
 def _goes_before(measured: Stream, text: Stream, run: RunView) -> bool:
     head, next_text = measured.records[0], text.records[0]
+    report = run.last_report
+    if report and report.step is None and report.batch is None:  # the log counts nothing, so the file is to lead
+        return True
     if run.reports and not run.is_buffered:
         return (isinstance(head, Sample) and (head.step or 0) <= run.progress) or (
             isinstance(head, Event) and head.kind not in (EventKind.ERROR, EventKind.FINISH)

@@ -94,10 +94,10 @@ class Monitor:
         run, reports, is_metrics_file = self._run, self._run.launch.reports, self.files.is_metrics_file(file)
         run.now = now
         # A tracker's file grows with system metrics whatever the training does, and its bursts are not the run's pace.
-        if not is_metrics_file or run.is_buffered or not reports:
+        if not is_metrics_file or run.is_buffered or not self._state.run.metrics_files.has_log:
             run.rhythm.hear(now, is_news=arrival is not Arrival.HISTORY, is_live=arrival is Arrival.LIVE)
         self._life.take(file, records, is_metrics_file=is_metrics_file, is_history=arrival is not Arrival.LIVE)
-        if run.launch.reports > reports and size:
+        if run.launch.reports > reports and size and (run.is_buffered or not is_metrics_file):
             run.rhythm.note_burst(size, run.launch.reports - reports)
         return self._judge.take_changes()
 
@@ -242,9 +242,8 @@ class Monitor:
         )
 
     def _read(self, file: str, records: Iterable[Record]) -> None:
-        self._life.take(
-            file, records, is_metrics_file=self.files.is_metrics_file(file), is_history=not self._run.rhythm.live
-        )
+        is_metrics_file = self.files.is_metrics_file(file)
+        self._life.take(file, records, is_metrics_file=is_metrics_file, is_history=not self._run.rhythm.live)
         self._life.launch.ending.note_length(file, self.files.decoder(file).lines, self._run)
 
     def _end_file(self, file: str, now: float) -> None:

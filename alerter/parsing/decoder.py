@@ -55,7 +55,7 @@ class Decoder(Protocol):
 
 def is_binary_format(path: str) -> bool:
     """Whether the name is that of a TensorBoard or W&B file."""
-    name = path.rpartition("/")[2]
+    name = path.rpartition("/")[2].removesuffix(".gz")
     return name.endswith(".wandb") or _TFEVENTS_NAME.search(name) is not None
 
 

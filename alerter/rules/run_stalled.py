@@ -108,7 +108,11 @@ class RunStalled(Rule):
         if state.since is not None:
             is_news = looks.latest and looks.answered_at > state.judged_at and not (looks.repeats or state.is_accepted)
             return looks.answered_at if is_news else state.revisit_at
-        blind = self._blind_deadline(run)
+        deadline = self._first_deadline(run)
+        return deadline if deadline < math.inf else None
+
+    def _first_deadline(self, run: RunView) -> float:
+        looks, blind = run.inspections, self._blind_deadline(run)
         if looks.latest is None:
             return blind if looks.asked_at is None else max(blind, looks.asked_at + LOOK_S)
         is_settled = looks.repeats and (looks.latest.is_hang or looks.latest.condition is Condition.ENDED)
@@ -137,6 +141,8 @@ class RunStalled(Rule):
 
     def _blind_deadline(self, run: RunView) -> float:
         rhythm, patience = run.rhythm, self._patience(run, assumes=True)
+        if run.is_buffered:  # only the silence counts for which its writer has shown that it held nothing back
+            return rhythm.worked_at + patience if rhythm.proven_idle_s >= patience else math.inf
         may_chatter = rhythm.doing is Activity.START_UP or (run.phase is Phase.EVALUATING and rhythm.tick_s is None)
         if may_chatter and self.settings.after is None:
             return min(rhythm.quiet_since + patience, rhythm.worked_at + CHATTY * patience)
@@ -185,7 +191,7 @@ def _can_stall(run: RunView) -> bool:
     is_over = run.ended or run.finishing
     report = run.last_report
     is_midway = report is not None and report.bar and (report.batch or 0) < (report.batches or 0)  # whatever it counts
-    is_watched = (run.is_training or is_midway) and not run.is_buffered
+    is_watched = run.is_training or is_midway
     return run.rhythm.grew and is_watched and not is_over and run.phase is not Phase.QUEUED
 
 

@@ -15,7 +15,8 @@ from alerter.run.counter import Move
 from alerter.run.events import note_epoch, note_reshape, note_work, take_event
 from alerter.run.facts import Launch
 from alerter.run.metrics import CHARTED, METRICS_KEPT, SPEEDS, is_evaluation, is_reinforcement, skipped_steps
-from alerter.run.progress import ESTABLISHED
+from alerter.run.metrics_files import Role
+from alerter.run.progress import ESTABLISHED, LineKind
 from alerter.run.rhythm import Activity
 from alerter.run.scaler import Scaler
 from alerter.run.state import Signal, State
@@ -39,7 +40,11 @@ class LifeCycle:
 
     def take(self, file: str, records: Iterable[Record], *, is_metrics_file: bool, is_history: bool) -> None:
         self._is_metrics_file, self._is_history = is_metrics_file, is_history
-        run = self.run
+        run, before = self.run, self.run.last_report
+        if is_metrics_file:
+            for record in records:
+                self._take_from_metrics_file(file, record)
+            return
         for record in records:
             if isinstance(record, Sample):
                 record.file = file
@@ -50,17 +55,20 @@ class LifeCycle:
             if not self._holds(record, file):
                 self.release_held()
                 self._take_record(file, record)
+        is_current = not is_history and run.last_report is not before
+        self._state.metrics_files.note_log(run, self.launch.tracker, is_current=is_current)
 
     def release_held(self) -> None:
         """Take in the burst of a Trainer's dictionaries, which has ended."""
         launch = self.launch
         if launch.trainer.samples:
-            bar = launch.tracker.bare_bar
+            bar, self._is_metrics_file = launch.tracker.bare_bar, False
             for file, record in launch.trainer.release(bar):
                 self._take_record(file, record)
 
     def take_replacement(self, file: str) -> None:
         """The file now holds other content: a rotation while the launch runs, and otherwise the next launch."""
+        self._state.metrics_files.note_rewrite(file)
         evidence = self.launch.evidence_of(file)
         evidence.hint(self.run.launch.reports)
         evidence.is_replaced = self.launch.ending.has_ended(self.run)
@@ -83,7 +91,44 @@ class LifeCycle:
         run.statistics.begin_launch()
         run.rhythm.start_up(run.now)
         self.launch = self._state.launch = LaunchState(run.now)
+        self._state.metrics_files.note_relaunch(run)
         self._listener.on_launch()
+
+    def _take_from_metrics_file(self, file: str, record: Record) -> None:
+        run, tracker = self.run, self.launch.tracker
+        admitted = self._state.metrics_files.admit(file, record, run, tracker, is_live=not self._is_history)
+        if admitted is None:
+            return
+        record, role = admitted
+        if isinstance(record, Sample):
+            record.file = file
+            run.rhythm.note_measurement(record.time)
+        elif record.kind is EventKind.HEARTBEAT and record.time is not None:
+            run.rhythm.note_flush(record.time)
+            return
+        if isinstance(record, Event) or role is Role.NEWS:
+            self._take_record(file, record)
+            return
+        run.file, run.line = file, record.line
+        record.time = None if self.launch.has_text_times else record.time
+        if role is Role.LATE:
+            self._take_late_report(record)
+        elif news := tracker.read_evaluation(record, from_metrics_file=True):
+            self._pass_on(news)
+
+    def _take_late_report(self, sample: Sample) -> None:
+        """It moves the run's step and is judged, but does not bring the run back to life."""
+        run, tracker = self.run, self.launch.tracker
+        move, news = tracker.read(sample, from_metrics_file=True)
+        if move in (Move.BEHIND, Move.REWOUND) and self._begins_launch(sample, move):
+            self._take_report(sample)
+            return
+        if move is _AHEAD or move is Move.NEW_EPOCH:
+            position.advance(run, tracker, sample)
+            run.is_training |= position.shows_training(sample, run)
+            self.launch.evidence_of(sample.file).has_worked = True
+        if news is not None:
+            self._pass_on(news)
 
     def _holds(self, record: Record, file: str) -> bool:
         """Only a bar that is read in step with the dictionaries says anything of their steps."""
@@ -96,7 +141,12 @@ class LifeCycle:
         if isinstance(record, Sample):
             self._take_sample(record)
         else:
-            self._begins_launch(record)
+            metrics_files, death = self._state.metrics_files, self.run.death
+            is_error = record.kind is EventKind.ERROR and not self._is_metrics_file
+            if not (is_error and death and death.file in metrics_files.files):  # the log's copy of the same death
+                self._begins_launch(record)
+            if is_error:
+                metrics_files.error_in_log = self.run.launch.number
             if take_event(record, self._state, is_history=self._is_history):
                 self._listener.on_event(record)
 
@@ -159,8 +209,11 @@ class LifeCycle:
     def _advance(self, sample: Sample, *, is_new_epoch: bool) -> None:
         run, tracker = self.run, self.launch.tracker
         position.advance(run, tracker, sample)
-        run.is_buffered = self._is_metrics_file
-        run.rhythm.mark(_STEP, run.now, sample.time, run.progress)
+        run.is_buffered = self._is_metrics_file and self.launch.text_reports < ESTABLISHED
+        if self._is_metrics_file and not run.is_buffered:
+            run.rhythm.postpone(run.now)
+        else:
+            run.rhythm.mark(_STEP, run.now, sample.time, run.progress)
         if not run.launch.is_placed:
             self._place_launch(sample)
         if run.state is not _TRAINING:
@@ -180,10 +233,11 @@ class LifeCycle:
         elif move is Move.ASIDE and "loss" in sample.metrics:
             run.is_training = True
             if self._is_metrics_file:  # a sign of life, but too late to say what the run is doing
-                run.rhythm.restart(run.now)
+                run.rhythm.postpone(run.now)
             elif sample.is_trainer_log:  # which may have shown that the bar counts steps
                 run.step, run.total = self.launch.tracker.step, run.total or self.launch.tracker.run_bar
             else:
+                self.launch.text_reports += self.launch.tracker.leader is LineKind.METRICS_FILE
                 saves.note_later_work(run)
                 note_work(Activity.STEP, Signal.TASK_END, sample, self._state)
         elif sample.total and sample.step == run.step:  # a second line of the same step
@@ -217,7 +271,8 @@ class LifeCycle:
     def _pass_on(self, sample: Sample) -> None:
         run, shape, latest = self.run, self.launch.shape, self.run.latest
         sample.progress = run.progress
-        if (sample.is_trainer_log or self._is_metrics_file) and sample.step is not None:  # which may come late
+        is_out_of_step = sample.is_trainer_log or self._is_metrics_file or self.launch.tracker.steps_passed
+        if is_out_of_step and sample.step is not None:
             sample.progress = sample.step
         known = len(latest)
         latest |= sample.metrics

@@ -3,18 +3,23 @@
 import re
 from pathlib import PurePosixPath
 
+from alerter.parsing.decoder import is_binary_format
+
 _STREAM_SUFFIX = re.compile(r"(?:\.(?:std)?(?:out|err))?(?:\.gz)?$", re.IGNORECASE)
-_FORMAT_SUFFIX = re.compile(r"(?:\.(?:log|txt|jsonl?|csv|tsv))+$", re.IGNORECASE)
+_FORMAT_SUFFIX = re.compile(r"(?:\.(?:log|txt|jsonl?|csv|tsv|wandb))+$", re.IGNORECASE)
 _GENERIC_WORD = (
     "(?:pre)?train(?:ing|er)?|logs?|out(?:puts?)?|err(?:or)?|std(?:out|err)|nohup|main|run|job|slurm|console|debug"
-    "|metrics|summary|results|progress|latest|files"
+    "|metrics|summary|results|progress|latest|files|tb|tensorboard|lightning_logs|runs|version_\\d+"
 )
 _GENERIC = re.compile(rf"(?:(?:{_GENERIC_WORD}|(?:rank|worker|node)[-_]?\d+)[-_.]?)*|\d{{1,3}}", re.IGNORECASE)
+_EVENT_FILE = re.compile(r"(?:/(?:train|validation|val|eval))?/[^/]*\.tfevents(?:\.[^/]*)?$")
 _RANK = re.compile(r"(?:^|[/._-])rank[-_]?(\d{1,6})(?:/[^/]+|(?:\.[a-z]+)*)$")
 
 
 def run_key(path: str) -> str:
-    """`X.out` and `X.err` are one run. The path should be resolved."""
+    """`X.out` and `X.err` are one run, and so are the event files of one folder. The path should be resolved."""
+    if is_binary_format(path):
+        path = _EVENT_FILE.sub("", path, count=1) or path
     return _STREAM_SUFFIX.sub("", path, count=1)
 
 

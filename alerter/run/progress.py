@@ -205,12 +205,12 @@ class ProgressTracker:
     def _takes_over(self, kind: LineKind, counter: Counter, sample: Sample) -> bool:
         """Take in a new position of a kind that does not lead."""
         seen_at, self.last_seen[kind] = self.last_seen.get(kind), self.moves
-        if LineKind.METRICS_FILE in (kind, self.leader) and self.step is not None and sample.step is not None:
-            return sample.step > self.step and not (self.drawn and kind is LineKind.METRICS_FILE)  # whichever is ahead
+        if kind is LineKind.METRICS_FILE and (bar := self.bare_bar) and not self.bar_counts_steps:
+            return bar.last >= self.leading_bar  # it has ended, and so was preparing data
         if kind > self.leader:
             is_often = seen_at is not None and self.moves - seen_at <= OFTEN and counter.moves >= ESTABLISHED
             return is_often or not self.is_established or (sample.bar and self.bar_counts_steps)
-        if kind is LineKind.METRICS_FILE or (self.leader is LineKind.BATCH and self.bar_counts_steps):
+        if LineKind.METRICS_FILE in (kind, self.leader) or (self.leader is LineKind.BATCH and self.bar_counts_steps):
             return False  # these come in bursts, which say nothing against the leader
         self.asides += has_loss(sample)
         # A leader that hides no loss is given longer than it took to take over, so that the lead does not flap.
@@ -238,6 +238,8 @@ class ProgressTracker:
     def _beside_leader(self, sample: Sample, kind: LineKind) -> Sample | None:
         """An epoch's summary only repeats, as averages, what the leader has printed."""
         if kind is LineKind.METRICS_FILE and (self.step is not None or self.led.isdisjoint(sample.metrics)):
+            return self._not_yet_passed(sample)
+        if self.leader is LineKind.METRICS_FILE and sample.step is not None:  # whichever is ahead
             return self._not_yet_passed(sample)
         known = self.led.union(self.steps_passed) if sample.step is None else self.led
         news = sample if known.isdisjoint(sample.metrics) else _only(sample, sample.metrics.keys() - known)

@@ -69,6 +69,10 @@ class Rhythm(Struct):
     held: float = 1.0  # reports that a buffer may be holding back
     progress: int = 0  # at `worked_at`
     seconds_per_step: float | None = None  # by arrivals
+    postponed_s: float = 0.0  # by which metrics files have moved `worked_at` since the log's last sign of work
+    measured_time: float | None = None  # of a metrics file's latest report, by its own clock
+    proven_idle_s: float = 0.0  # since then, as far as that file is known to hold nothing back
+    proves_idleness: bool = False  # a metrics file says when it has flushed, as W&B's does
     tick_s: float | None = None  # the time of one batch, while an evaluation's bar is under way
 
     @property
@@ -92,10 +96,11 @@ class Rhythm(Struct):
     def mark(self, activity: Activity, now: float, time: float | None, progress: int) -> None:
         """Take in a sign of work."""
         pause = 0.0
-        if now != self.worked_at:
+        if now != self.worked_at or self.postponed_s:
             if self.live and self.worked_live:
-                pause = now - self.worked_at
+                pause = now - self.worked_at + self.postponed_s
                 self._time_steps(pause, progress)
+            self.postponed_s = 0.0
             self.worked_at, self.worked_live, self.progress = now, self.live, progress
         if time is not None:
             if self.worked_time is not None and time - self.worked_time > pause:
@@ -105,6 +110,19 @@ class Rhythm(Struct):
             self._change(activity, pause, progress)
         elif pause > 0:
             self.steps.add(pause)
+
+    def postpone(self, now: float) -> None:
+        """A metrics file shows work. It may fall silent at any time, so only the log's own pauses are learned."""
+        self.worked_at, self.postponed_s = now, self.postponed_s + now - self.worked_at
+
+    def note_measurement(self, time: float | None) -> None:
+        self.measured_time, self.proven_idle_s = time, 0.0
+
+    def note_flush(self, time: float) -> None:
+        """A metrics file holds nothing back from before this time."""
+        self.proves_idleness = True
+        if self.measured_time is not None:
+            self.proven_idle_s = time - self.measured_time
 
     def restart(self, now: float) -> None:
         """Wait afresh from now, and learn nothing from the silence so far."""

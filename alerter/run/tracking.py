@@ -7,6 +7,7 @@ from alerter.run.ending import Ending
 from alerter.run.facts import Run
 from alerter.run.history import History
 from alerter.run.metrics import BatchShape
+from alerter.run.metrics_files import MetricsFiles
 from alerter.run.overflows import OverflowFilter
 from alerter.run.progress import ProgressTracker
 from alerter.run.saves import SaveTracker
@@ -27,6 +28,7 @@ class LaunchState(Struct):
     has_figures: bool = False  # a report has printed more than a speed
     has_scaler: bool = False  # or a loss scale, or a count of skipped steps
     has_text_times: bool = False
+    text_reports: int = 0  # with a loss, in a log that a metrics file leads
     is_mid_evaluation: bool = False  # the latest line was one batch of an evaluation, and not its result
 
     def evidence_of(self, file: str) -> FileEvidence:
@@ -37,4 +39,5 @@ class RunState(Struct):
     run: Run
     launch: LaunchState = field(default_factory=LaunchState)
     saves: SaveTracker = field(default_factory=SaveTracker)
+    metrics_files: MetricsFiles = field(default_factory=MetricsFiles)
     history: History = field(default_factory=History)

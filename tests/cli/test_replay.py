@@ -5,7 +5,9 @@ import pytest
 from click.testing import CliRunner
 
 from alerter.cli import main
+from tests.daemon.logs import append
 from tests.monitor.timeline import BANNER, CHILD_FAILED, OOM, TIME_LIMIT, report, traceback
+from tests.parsing.metrics_files.writers import scalars
 
 STEPS = [report(step) for step in range(1, 31)]
 TOKEN = "hf_" + "a1B2" * 9
@@ -103,3 +105,16 @@ def test_a_missing_file_is_named_and_exits_with_2_after_the_other_runs(write):
     assert result.exit_code == 2
     assert "nowhere.out" in result.stderr
     assert "gpt (gpt.out): 1 alert" in result.stdout
+
+
+def test_metrics_files_join_the_nearest_log_and_are_otherwise_runs_of_their_own(tmp_path):
+    nan_at_9 = scalars(9, {"loss": float("nan")})
+    files = {"a/job.out": b"step 9 | loss nan\n", "b/job.out": b"hello\n", "a/tb/events.out.tfevents": nan_at_9}
+    for name, data in files.items():
+        append(tmp_path / name, data)
+
+    def runs(*names):
+        result = CliRunner().invoke(main, ["replay", "--json", *(str(tmp_path / name) for name in names)])
+        return [json.loads(line)["run"] for line in result.stdout.splitlines()]
+
+    assert (runs(*files), runs("a/tb/events.out.tfevents")) == (["a/job"], ["a/tb"])
