@@ -147,5 +147,6 @@ class Series:
                 return False
             excursion.healthy = healthy.progress if healthy else NO_STEP
             excursion.lately = median(self.profile.levels[-5:]) if detector.keeps_best and self.profile.levels else None
-            detector.is_smoothed = is_smoothed(self.jumps.values)
+            # Slow steps that come in runs look smoothed too, and must not hide a lasting slowdown.
+            detector.is_smoothed = self.metric != SLOWNESS and is_smoothed(self.jumps.values)
         return True

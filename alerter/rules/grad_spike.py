@@ -34,7 +34,7 @@ from alerter.plugin import (
 BURST = Criteria(size=2.7, brevity=4, margin=2.0, longest=33)
 LONE = Criteria(size=9.0, brevity=0, margin=1.2, longest=1)  # recorded, and a warning only if the loss follows
 FOLLOWING = Criteria(size=0.04, brevity=1, margin=1.2, youth=0)  # of the loss: too little to be a spike by itself
-GROWTH = Criteria(size=19.0, brevity=0, margin=1.5)  # healthy norms drift up severalfold as the learning rate decays
+GROWTH = Criteria(size=19.0, brevity=2, margin=1.5)  # healthy norms drift up severalfold as the learning rate decays
 ABSURD = 1e7  # beyond the norm of any model that learns, even one that prints it with an fp16 loss scale in it
 
 LIKELY = "Likely too high a learning rate or a run of bad data"

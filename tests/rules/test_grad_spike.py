@@ -10,7 +10,7 @@ CALM = swinging(0.5, 100, sigma=0.15)
 
 def test_an_explosion_that_lasts_is_a_warning_and_resolves():
     run = play(GradSpike, grad_norm=[*CALM, 9.0, 14.0, 30.0, 12.0, 11.0])
-    assert run.alerts[0].summary.endswith("to 30 at step 101, and was still 11 at step 105")
+    assert run.alerts[0].summary.endswith("to 30 at step 103, starting at step 101, and was 11 at step 105")
     assert told(play(run, grad_norm=CALM)) == [("warning", "resolved")]
 
 
@@ -22,7 +22,7 @@ def test_a_lone_spike_of_any_size_is_only_recorded():
 def test_a_short_burst_is_a_warning_when_the_loss_follows():
     norms = [*CALM, 15.0, 2.0, 3.0, 2.0, 1.5]
     [alert] = play(GradSpike, grad_norm=norms, loss=[*noisy(3, 101, 0.005), 3.3, 3.4, 3.3, 3.2]).alerts
-    assert alert.summary.endswith("to 15 at step 101, and the loss from 3 to 3.4")
+    assert alert.summary.endswith("and was 1.5 at step 105; the loss followed, from 3 to 3.4 at step 103")
     assert play(GradSpike, grad_norm=norms, loss=noisy(3, 105, 0.005)).alerts == []
 
 
@@ -62,7 +62,7 @@ def test_a_fixed_limit_is_broken_by_one_report():
     assert alert.summary == "The gradient norm is 140, above the limit of 100"
 
 
-@pytest.mark.parametrize(("norm", "heard_by"), [(2.4, ["high"]), (3.6, ["normal", "high"]), (6, list(Sensitivity))])
+@pytest.mark.parametrize(("norm", "heard_by"), [(3, ["high"]), (5, ["normal", "high"]), (12, list(Sensitivity))])
 def test_sensitivity_moves_the_bar(norm, heard_by):
     norms = CALM + noisy(norm, 15)
     assert [s for s in Sensitivity if play(tuned(GradSpike, sensitivity=s), grad_norm=norms).alerts] == heard_by

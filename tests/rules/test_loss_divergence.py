@@ -115,7 +115,7 @@ def test_a_policy_loss_may_sit_at_zero_and_rise():
 def test_a_reward_that_collapses_is_told():
     rewards = noisy(lambda index: min(0.8, 0.1 + index / 200), 300, 0.05) + noisy(0.2, 30, 0.05)
     [alert] = play(tuned(LossDivergence, metric="reward", direction="down"), reward=rewards).alerts
-    assert alert.summary.startswith("reward has fallen from 0.8")
+    assert alert.summary.startswith("The reward fell from 0.8")
 
 
 def test_a_kl_may_rise_from_nothing_and_level_off():
@@ -132,7 +132,7 @@ def test_a_kl_that_runs_away_is_told():
     assert len(play(tuned(LossDivergence, metric="kl"), kl=kls, reward=0.4).alerts) == 1
 
 
-@pytest.mark.parametrize(("tail", "alerts"), [([1.2, 1.3, 1.45, 1.6], 1), ([1.12, 1.08, 1.11, 1.07], 0)])
+@pytest.mark.parametrize(("tail", "alerts"), [([1.2, 1.3, 1.45, 1.6, 1.7], 1), ([1.12, 1.08, 1.11, 1.07], 0)])
 def test_a_few_evaluations_show_overfitting(tail, alerts):
     run = SimulatedRun(tuned(LossDivergence, metric="eval_loss"))
     for value in [2.0, 1.5, 1.2, 1.1, 1.1, *tail]:

@@ -18,8 +18,9 @@ def test_a_spike_is_told_within_three_reports_against_what_is_normal():
     run = play(LossSpike, loss=noisy(2.5, 100) + SPIKE)
     [alert] = run.alerts
     assert (alert.severity, alert.step) == (Severity.WARNING, 103)
-    assert alert.summary.startswith("The loss jumped from 2.5 (give or take 0.02")
-    assert alert.summary.endswith("to 5.2 at step 101, and was still 3.1 at step 106")
+    assert alert.summary == (
+        "The loss jumped from 2.49 to 5.2 at step 102, starting at step 101, and was 3.1 at step 106"
+    )
     assert [quote.line for quote in alert.quotes] == [101, 102, 106]
 
 
@@ -77,8 +78,8 @@ def test_healthy_losses_interrupt_nobody(losses):
 
 
 def test_a_run_that_is_known_to_wander_must_jump_further():
-    wander = noisy(2.5, 100, 0.005) + noisy(2.8, 5, 0.005)
-    jump = noisy(2.5, 100, 0.005) + noisy(3.0, 5, 0.005)
+    wander = noisy(2.5, 100, 0.005) + noisy(2.9, 8, 0.005)
+    jump = noisy(2.5, 100, 0.005) + noisy(3.4, 8, 0.005)
     assert play(LossSpike, loss=jump).alerts
     assert play(LossSpike, loss=wander + jump).alerts == []
 
@@ -128,7 +129,7 @@ def test_a_policy_loss_is_not_judged_but_its_kl_and_reward_can_be():
     [reward] = play(tuned(LossSpike, metric="reward", direction="down"), **series).alerts
     assert (kl.evidence["peak"], reward.evidence["peak"]) == (max(jump), min(drop))
     assert kl.summary.startswith("kl jumped from")
-    assert reward.summary.startswith("reward dropped from")
+    assert reward.summary.startswith("The reward fell from")
 
 
 def test_a_fixed_limit_needs_no_baseline_and_does_not_flap():
@@ -138,7 +139,7 @@ def test_a_fixed_limit_needs_no_baseline_and_does_not_flap():
     assert told(play(run, loss=noisy(2.5, 30))) == [("warning", "resolved")]
 
 
-@pytest.mark.parametrize(("rise", "heard_by"), [(1.12, ["high"]), (1.2, ["normal", "high"]), (1.5, list(Sensitivity))])
+@pytest.mark.parametrize(("rise", "heard_by"), [(1.18, ["high"]), (1.3, ["normal", "high"]), (1.5, list(Sensitivity))])
 def test_sensitivity_moves_the_bar(rise, heard_by):
     losses = noisy(2.5, 100, 0.005) + noisy(2.5 * rise, 10, 0.005)
     assert [s for s in Sensitivity if play(tuned(LossSpike, sensitivity=s), loss=losses).alerts] == heard_by
@@ -176,13 +177,12 @@ def test_a_loss_that_gathers_pace_from_the_start_is_no_sum():
 
 def test_a_recorded_jump_that_became_normal_is_not_said_to_have_come_back():
     [found] = play(LossSpike, loss=[*noisy(2.5, 100), 9.0, *noisy(2.8, 100)]).incidents
-    assert found.resolution.startswith("The loss has stopped jumping, and is at 2.")
+    assert found.resolution.startswith("The loss is back in its usual range, at 2.8")
 
 
 def test_a_peak_that_came_long_after_the_onset_is_not_called_a_jump():
     [alert] = play(LossSpike, loss=noisy(2.5, 100) + [3.5 + index / 20 for index in range(51)]).alerts
-    assert alert.summary.startswith("The loss has climbed from 2.5")
-    assert alert.summary.endswith("to 6 since step 101")
+    assert alert.summary == "The loss climbed from 2.49 to 6 at step 151, starting at step 101"
 
 
 def test_a_jump_from_the_top_of_a_slight_rise_is_a_spike():

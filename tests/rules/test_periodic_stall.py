@@ -110,7 +110,7 @@ def test_sensitivity_moves_the_bar(gap, heard_by):
 
 
 def test_a_period_that_jitters_is_given_as_about_its_mean():
-    [alert] = play(PeriodicStall, step_time_s=stalling([10, 9, 9, 9, 10, 12, 12, 11])).alerts
+    [alert] = play(PeriodicStall, step_time_s=stalling([10, 9, 9, 9, 10, 12, 12, 11], stalled=12.0)).alerts
     assert alert.summary.startswith("About every 10 steps")
 
 

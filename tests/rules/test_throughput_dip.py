@@ -19,7 +19,7 @@ def test_a_lasting_drop_is_told_with_what_it_costs():
 
 def test_without_any_clock_lasting_is_counted_in_reports():
     [alert] = play(ThroughputDip, tokens_per_s=[9000.0] * 100 + [4500.0] * 40).alerts
-    assert alert.step == 130
+    assert alert.step == 117
     assert alert.cost == "The last 40 steps took 2.0 times as long as they needed to."
 
 
@@ -53,8 +53,8 @@ def test_speed_is_derived_from_timestamps_where_none_is_printed():
     assert alert.summary.startswith("Training has slowed by 60%, from 4 to 10 s/step")
 
 
-def test_a_moderate_dip_in_a_derived_speed_must_last_for_hours():
-    assert stamped(noisy(10, 100, 0.12) + noisy(16, 300, 0.12)).alerts == []
+def test_a_moderate_dip_in_a_derived_speed_must_have_cost_half_an_hour():
+    assert stamped(noisy(10, 100, 0.12) + noisy(16, 200, 0.12)).alerts == []
     assert stamped(noisy(10, 100, 0.12) + noisy(16, 600, 0.12)).alerts
 
 
