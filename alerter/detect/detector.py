@@ -22,8 +22,10 @@ DOUBT = (0.03, 0.35)  # the least and the most rise that begins an excursion; be
 CHANCE = 2.2  # standard deviations that the median of a window reaches by chance
 SPILL = 0.5  # of the rise held over one window, that is expected over the next: what was brief may come twice in a row
 HALF_LIFE = 2000  # reports in which an earlier excursion is half forgotten
-SMOOTHED = 4.0  # times as many reports that a smoothed series needs, to have shown as much
+SMOOTHED = 2.0  # times as many reports that a smoothed series needs, to have shown as much
+EXPLOSION = 7.0  # a rise this far beyond the usual, a thousandfold, is unusual however young or wild the run
 SETTLE_REPORTS = 300  # that an excursion must last before it can have settled at a new level
+TALL = 0.4  # a rise that one good value does not prove to be over
 FLAT = 0.1  # of its height: an excursion that has gained less in its second half has stopped climbing
 
 
@@ -35,9 +37,11 @@ class Criteria(NamedTuple):
     margin: float = 3.0  # times the rise that is usual for this run
     youth: float = 8.0  # divided by the reports seen, the least rise that matters: a run's first values are wild
     longest: int = WINDOWS[-1]  # window to look at
+    smoothed_size: float = 0.0  # `size` for an average, which a few hard batches lift for as long as it recalls them
 
     def scaled(self, factor: float) -> "Criteria":
-        return self._replace(size=self.size * factor, margin=self.margin * math.sqrt(factor))
+        size, smoothed_size = self.size * factor, self.smoothed_size * factor
+        return self._replace(size=size, smoothed_size=smoothed_size, margin=self.margin * math.sqrt(factor))
 
 
 @dataclass(slots=True)  # written at every report, which is slow in a Struct
@@ -74,6 +78,8 @@ class Detector:
         if excursion is None or self._leaps_from(excursion, value):
             excursion = self._begin(value, Point(printed, sample))
         excursion.add(value, Point(printed, sample))
+        if self.seen < LEVEL_REPORTS and excursion.length > 3 and not (self.keeps_best or excursion.hold):
+            self.noise = max(self.noise, excursion.jitter())  # so few calm values may have agreed by chance
         if self._is_back(excursion, value):
             self._end(excursion)
         elif self._is_new_level(excursion):
@@ -95,13 +101,18 @@ class Detector:
             chance, youth = max(chance, CHANCE * self.noise), SMOOTHED * youth
             chance = max(chance, self.excursion.restart_noise() if self.excursion else 0.0)
         usual = max(self._usual()[index], chance) * (1 + min(1.0, window / seen))
-        bar = max(math.log1p(criteria.size), criteria.margin * usual, min(youth, 1.5))
-        return bar * (1 + criteria.brevity / max(0.25, window * self.weight - 1))
+        bar = max(math.log1p(criteria.size), criteria.margin * usual, youth)
+        bar *= 1 + criteria.brevity / max(0.25, window * self.weight - 1)
+        if self.is_smoothed:
+            bar = max(bar, math.log1p(criteria.smoothed_size))
+        return min(bar, usual + EXPLOSION) if window > 2 else bar
 
     def unusual(self, criteria: Criteria, floor: float = -math.inf) -> float | None:
         """The level that the present excursion holds, if that is unusual and above `floor`."""
         held = self.excursion.held if self.excursion else ()
         least = math.log1p(criteria.size)
+        if not held or self.rise(held[0]) <= least / 2:  # it may be over already
+            return None
         for index in reversed(range(len(held))):
             rise = self.rise(held[index]) if WINDOWS[index] <= criteria.longest and held[index] > floor else 0.0
             if rise > least and rise > self.limit(index, criteria):
@@ -158,9 +169,12 @@ class Detector:
             noise = self._measure_noise()
             self.noise = noise if is_first or noise > self.noise else (self.noise + noise) / 2
         self.unseen, self.due = 0, min(LEVEL_REPORTS, len(values) // 4 + 1)
-        # On a curve that falls faster than its noise, the level must not lag.
-        latest = max(values[-3:])
-        if not self.keeps_best and latest < held - 2 * self.noise * abs(held):
+        self._follow_fall()
+
+    def _follow_fall(self) -> None:
+        """On a curve that falls faster than its noise, the level must not lag."""
+        latest = median(self.values[-5:])
+        if not self.keeps_best and latest + self.noise * abs(self.level) / (1 + self.noise) < self.level:
             self.level, self.due = latest, min(self.due, 4)
         self._set_ceiling()
 
@@ -180,6 +194,8 @@ class Detector:
 
     def _begin(self, value: float, point: Point) -> Excursion:
         self.move_on()
+        if self.rise(value) > TALL:
+            self._follow_fall()
         onset = self.last_well if self.keeps_best and self.last_well else point.sample
         self.excursion, self.has_settled = Excursion(onset, point, point, point, value), False
         return self.excursion
@@ -192,6 +208,8 @@ class Detector:
     def _is_back(self, excursion: Excursion, value: float) -> bool:
         """A tall one is over once all but a little of it has been given back."""
         latest = max(value, excursion.held[min(2, excursion.length - 1, len(excursion.held) - 1)])
+        if excursion.length == 2 and self.rise(excursion.top) > max(TALL, 4 * self.noise):
+            return False
         is_nearly = excursion.hold is not Hold.NONE and self.rise(latest) < FLAT * min(1.0, self.rise(excursion.top))
         return latest <= self.ceiling or is_nearly
 

@@ -2,6 +2,7 @@
 
 import math
 from enum import IntEnum
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -74,6 +75,14 @@ class Excursion(Struct):
         if latest.batch is None or latest.epoch != first.epoch or latest.batch < (first.batch or 0):
             return 0.0
         return 1 / math.sqrt(max(1, latest.batch))
+
+    def jitter(self) -> float:
+        """How far its values move from one to the next, as a rise, apart from their trend."""
+        if min(self.values) <= 0:
+            return 0.0
+        moves = [math.log(after / before) for before, after in pairwise(self.values)]
+        trend = median(moves)
+        return median(abs(move - trend) for move in moves)
 
     def is_steady(self) -> bool:
         """Whether it has gained in each quarter of its length, and is not levelling off. One jump is no such climb."""

@@ -9,7 +9,7 @@ from alerter.quantiles import median
 
 OPENING = 5  # the first values, which show where the series began and whether it is a sum
 EVEN = 2.5  # times the least that a value of a running sum adds: the most that another does
-SMOOTH = 1.5  # times as far
+TURNS = 0.58  # raw values turn at two chances in three, and an average at one in two or fewer
 LEVELS_KEPT = 32
 
 
@@ -18,6 +18,8 @@ class Profile:
     opening: list[float] = field(default_factory=list)
     is_sum: bool = False  # it adds up since the epoch began, and so rises by design
     is_signed: bool = False  # it has been on both sides of zero
+    turns: float = 0.0
+    chances_to_turn: float = 0.0
     epoch_end: float | None = None  # where the previous epoch left it
     levels: list[float] = field(default_factory=list)  # evenly spread over its calm past
     levels_seen: int = 0
@@ -60,6 +62,19 @@ class Profile:
         if self.levels_seen % (1 << (self.levels_seen // LEVELS_KEPT).bit_length()) == 0:
             self.levels = [*self.levels[:: 2 if len(self.levels) >= LEVELS_KEPT - 1 else 1], level]
 
+    @property
+    def is_smoothed(self) -> bool:
+        """It is a moving or running average."""
+        return self.turns < TURNS * self.chances_to_turn
+
+    def note_calm(self, values: list[float]) -> None:
+        """Count how often the latest calm values turn about their trend. Earlier counts fade."""
+        moves = list(map(sub, values[1:], values))
+        if len(moves) >= 2 * OPENING:
+            trend = median(moves)
+            turns = [(a < trend) != (b < trend) for a, b in pairwise(moves) if a != trend != b]
+            self.turns, self.chances_to_turn = 0.6 * self.turns + sum(turns), 0.6 * self.chances_to_turn + len(turns)
+
     def _look_at(self, value: float) -> None:
         last = self.last
         self.has_left_zero |= last == 0
@@ -69,18 +84,6 @@ class Profile:
         elif len(self.opening) < OPENING:
             self.opening.append(value)
             self.is_sum = len(self.opening) == OPENING and _adds_evenly(self.opening)
-
-
-def is_smoothed(values: list[float]) -> bool:
-    """An average moves further in several reports than in one. Raw values, apart from their trend, do not."""
-    if len(values) <= 2 * OPENING:
-        return False
-
-    def spread(lag: int) -> float:
-        moves: list[float] = sorted(map(sub, values[lag:], values))
-        return moves[len(moves) * 4 // 5] - moves[len(moves) // 5]
-
-    return spread(OPENING) > SMOOTH * spread(1)
 
 
 def _adds_evenly(opening: list[float]) -> bool:

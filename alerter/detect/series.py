@@ -8,9 +8,9 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from alerter.detect.detector import Detector
+from alerter.detect.detector import KEPT, Detector
 from alerter.detect.excursion import NO_STEP, Point
-from alerter.detect.profile import Profile, is_smoothed
+from alerter.detect.profile import Profile
 from alerter.model import Record, Sample
 from alerter.quantiles import median
 
@@ -91,6 +91,12 @@ class Series:
         return self.sign * median(values) if values else None
 
     @property
+    def later_level(self) -> float:
+        """The median of the later half of its calm past, turned. A steady rise stays within a few times that."""
+        levels = self.profile.levels
+        return median(levels[len(levels) // 2 :]) if self.count > KEPT and levels else math.inf
+
+    @property
     def has_improved(self) -> bool:
         """It has been clearly better than it began."""
         start = self.sign * self.profile.start
@@ -125,28 +131,31 @@ class Series:
             self.jumps.travel = drifts.travel = (
                 max(drifts.travel, distance) if drifts.excursion is None else drifts.travel
             )
-        if (
-            drifts.excursion is None
-        ):  # a median calms raw values, but a smoothed series wanders beyond its short-term noise
-            drifts.noise = self.jumps.noise * (1.5 if self.jumps.is_smoothed else 1.25 / math.sqrt(BLOCK))
-        if self.jumps.excursion is None:
+        is_due = self.count < KEPT or self.count % KEPT < BLOCK
+        if is_due and self.metric != SLOWNESS:  # slow steps that come in runs look smoothed, and would hide a slowdown
+            profile.note_calm(self.jumps.values)
+            self.jumps.is_smoothed = drifts.is_smoothed = profile.is_smoothed
+        # A median calms raw values, but a smoothed series wanders beyond its short-term noise.
+        noise = self.jumps.noise * (1.5 if self.jumps.is_smoothed else 1.25 / math.sqrt(BLOCK))
+        if drifts.excursion is None or (self.count < KEPT and noise > drifts.noise and not self.is_held):
+            drifts.noise = noise
+        if not self.is_held:
             profile.note_level(value)
         return drifts.add(value, self.sign * value, sample) and self._note_start(drifts, sample, drifts.last_well)
 
-    def _starts_over(self, point: Point) -> bool:
-        """In a log that counts nothing, a loss that leaps back to its very first value is the next fold's."""
+    def _starts_over(self, point: Point, before: Sample) -> bool:
+        """In a log that counts nothing, a loss that leaps back to its start after other output is the next fold's."""
         sample, first = point.sample, self.profile.opening[0]
         is_uncounted = sample.step is None and sample.epoch is None and self.metric == "loss"
-        return is_uncounted and math.isclose(point.value, first, rel_tol=SETBACK) and first > 2 * self.jumps.level
+        follows_output = sample.line - before.line > math.ceil(before.line / self.count)
+        return is_uncounted and follows_output and point.value > first / 2 > self.jumps.level
 
     def _note_start(self, detector: Detector, sample: Sample, healthy: Sample | None) -> bool:
         excursion = detector.excursion
         if excursion and excursion.length == 1:
-            if detector is self.jumps and self._starts_over(excursion.first):
+            if detector is self.jumps and healthy and self._starts_over(excursion.first, healthy):
                 self.restart()
                 return False
             excursion.healthy = healthy.progress if healthy else NO_STEP
             excursion.lately = median(self.profile.levels[-5:]) if detector.keeps_best and self.profile.levels else None
-            # Slow steps that come in runs look smoothed too, and must not hide a lasting slowdown.
-            detector.is_smoothed = self.metric != SLOWNESS and is_smoothed(self.jumps.values)
         return True

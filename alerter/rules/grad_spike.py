@@ -35,6 +35,7 @@ BURST = Criteria(size=2.7, brevity=4, margin=2.0, longest=33)
 LONE = Criteria(size=9.0, brevity=0, margin=1.2, longest=1)  # recorded, and a warning only if the loss follows
 FOLLOWING = Criteria(size=0.04, brevity=1, margin=1.2, youth=0)  # of the loss: too little to be a spike by itself
 GROWTH = Criteria(size=19.0, brevity=2, margin=1.5)  # healthy norms drift up severalfold as the learning rate decays
+RAMP_REPORTS = 100  # early in a warm-up the norm ramps steeply, and only the loss can tell of harm
 ABSURD = 1e7  # beyond the norm of any model that learns, even one that prints it with an fp16 loss scale in it
 
 LIKELY = "Likely too high a learning rate or a run of bad data"
@@ -67,18 +68,18 @@ class GradSpike(Rule):
 
     def on_excursion(self, series: Series, run: RunView) -> Verdict:
         norms = run.series("grad_norm")
-        if norms is None:
+        if norms is None or (run.is_warming_up and norms.count < RAMP_REPORTS):
             return None
         if series is not norms:
             return self._followed(norms, series, run)
-        # Norms ramp in warm-up, and a model that has fitted its data has hardly any until a hard batch comes.
-        if run.is_warming_up and not _loss_is_up(run):
-            return None
+        # A model that has fitted its data has hardly any gradient until a hard batch comes.
         floor = norms.profile.start if norms.profile.start > ABSURD**0.5 * norms.jumps.level else -math.inf
+        floor = max(floor, 2 * (norms.profile.typical or 0.0))
         for detector, criteria in ((norms.jumps, BURST), (norms.drifts, GROWTH)):
             criteria = criteria._replace(brevity=6 * criteria.brevity) if run.reinforcement else criteria
             if detector.excursion and detector.unusual(criteria.scaled(self.strictness), floor) is not None:
-                if detector is norms.drifts and detector.excursion.values[-1] < GROWTH.size * norms.profile.start:
+                is_ramp = run.is_warming_up or detector.excursion.values[-1] < GROWTH.size * norms.profile.start
+                if detector is norms.drifts and is_ramp:
                     continue
                 detector.excursion.hold = Hold.UNTIL_LEVEL
                 return _advised(excursion_finding(norms, detector, Severity.WARNING))
@@ -128,11 +129,6 @@ class GradSpike(Rule):
             advice="Likely weights that were not initialised or loaded, or inputs that are not scaled",
             metric="grad_norm",
         )
-
-
-def _loss_is_up(run: RunView) -> bool:
-    losses = run.series("loss")
-    return losses is not None and losses.jumps.unusual(FOLLOWING) is not None
 
 
 def _advised(finding: Finding) -> Finding:

@@ -34,9 +34,10 @@ from alerter.plugin import (
     number,
 )
 
-CLIMB = Criteria(size=0.16, brevity=20)
+CLIMB = Criteria(size=0.16, brevity=20, smoothed_size=0.5)
 IN_WARM_UP = Criteria(size=0.6, brevity=10)  # speech and self-supervised losses give back a third as the rate rises
-RUNAWAY = Criteria(size=2.0, brevity=10)  # for the parts of a loss, and for a metric that rises by design, as a KL does
+# For the parts of a loss, and for a metric that rises by design, as a KL does.
+RUNAWAY = Criteria(size=2.0, brevity=10, margin=2.0)
 FROZEN_REPORTS = 20  # equal values in a row that chance does not explain; a quarter as many for a fall to exactly 0
 ROUNDED_TO_ZERO = 0.02  # a loss below this may reach 0 merely by being printed with few digits
 BAR_STEPS = 500  # a bar repeats its loss until the next logging step, which is this far off at most in common use
@@ -73,7 +74,9 @@ class LossDivergence(Rule):
             return None
         if run.why_unjudged(series.metric):
             return None
-        if drifts.unusual(self._criteria(series, run), series.harmless(drifts)) is None:
+        criteria = self._criteria(series, run)
+        floor = series.later_level * (1 + criteria.size) if _may_rise(series) else series.harmless(drifts)
+        if drifts.unusual(criteria, floor) is None:
             return None
         is_critical = drifts.stays_doubled()
         climb.hold = Hold.UNTIL_BACK if is_critical else Hold.UNTIL_LEVEL
@@ -110,8 +113,7 @@ class LossDivergence(Rule):
         return SeriesKey(LOSS_PARTS if has_only_parts else metric, self.settings.direction)
 
     def _criteria(self, series: Series, run: RunView) -> Criteria:
-        is_a_loss = series.is_evaluation or series.metric == "loss" or series.sign < 0
-        criteria = RUNAWAY if not is_a_loss else IN_WARM_UP if run.is_warming_up else CLIMB
+        criteria = RUNAWAY if _may_rise(series) else IN_WARM_UP if run.is_warming_up else CLIMB
         return criteria.scaled(self.strictness)
 
     def _frozen(self, series: Series, run: RunView) -> Finding | None:
@@ -154,6 +156,10 @@ class LossDivergence(Rule):
             onset_step=first.progress,
             metric="loss",
         )
+
+
+def _may_rise(series: Series) -> bool:
+    return not (series.is_evaluation or series.metric == "loss" or series.sign < 0)
 
 
 def _has_live_gradients(run: RunView) -> bool:

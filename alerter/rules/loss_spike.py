@@ -26,8 +26,9 @@ from alerter.plugin import (
     subject_of,
 )
 
-SPIKE = Criteria(size=0.15, brevity=4, longest=17)  # a slower rise is for `loss_divergence`
+SPIKE = Criteria(size=0.15, brevity=4, longest=17, smoothed_size=0.5)  # a slower rise is for `loss_divergence`
 LONE = Criteria(size=0.5, brevity=0, longest=1)  # one hard batch is recorded, and no more
+AFTER_PEAK = Criteria(size=0.1, brevity=1, longest=17)  # a hard batch leaves the next ones as they were; damage does not
 
 LIKELY = "Likely a run of bad data or too high a learning rate"
 ADVICE = "A spike often heals; if this one does not, go back to a checkpoint and skip those batches or lower the rate"
@@ -65,11 +66,13 @@ class LossSpike(Rule):
         jumps, spike = series.jumps, series.jumps.excursion
         if spike is None or run.why_unjudged(series.metric):
             return None
-        criteria, floor = SPIKE.scaled(self.strictness), series.harmless(jumps)
+        lone, floor = LONE.scaled(self.strictness), series.harmless(jumps)
+        has_peaked = spike.length - spike.peaked_at >= 4 and jumps.rise(spike.top) > jumps.limit(0, lone)
+        criteria = (AFTER_PEAK if has_peaked and not jumps.is_smoothed else SPIKE).scaled(self.strictness)
         if (spike.hold or spike.length <= 2 * criteria.longest) and jumps.unusual(criteria, floor) is not None:
             severity = Severity.CRITICAL if jumps.stays_doubled() else Severity.WARNING
             spike.hold = Hold.UNTIL_BACK if severity is Severity.CRITICAL else Hold.UNTIL_LEVEL
-        elif spike.length == 1 and jumps.unusual(LONE.scaled(self.strictness), floor) is not None:
+        elif spike.length == 1 and jumps.unusual(lone, floor) is not None:
             severity = Severity.INFO
         else:
             return None

@@ -83,7 +83,7 @@ class NotLearning(Rule):
         noise = (early[half * 3 // 4] - early[half // 4]) / 2
         has_fallen = median(late) < median(early) - noise
         losses = run.series("loss")
-        has_learned = losses is not None and losses.has_improved
+        has_learned = run.launch.resumed or (losses is not None and losses.has_improved)
         return not has_fallen and (is_corroborated or not has_learned)
 
     def _finding(self, flat: list[str], sample: Sample, run: RunView) -> Finding:

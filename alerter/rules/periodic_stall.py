@@ -65,6 +65,7 @@ class PeriodicStall(Rule):
 
     class State(Struct):
         regime: int = 0
+        first_reading: int = 0  # since which stalls have been looked for
         stalls: list[Stall] = []  # the latest
         was_even: bool = False  # there was a long spell without any
         since: int | None = None  # the progress at which stalls began to recur
@@ -81,7 +82,7 @@ class PeriodicStall(Rule):
         if dip is None or dip.latest.value < normal * DEPTH * 0.75:
             return None
         if self.state.regime != series.regime or (dip.length > LONGEST and dip.held[3] > normal * DEPTH * 0.75):
-            self.state = self.State(series.regime)
+            self.state = self.State(series.regime, series.count if self.state.regime == series.regime else 0)
             if dip.length > LONGEST:
                 return None
         state, slowness, sample = self.state, dip.latest.value, dip.latest.sample
@@ -94,7 +95,7 @@ class PeriodicStall(Rule):
             return None
         if last and state.since is not None and series.count - last.reading > _calm(state.stalls):
             state.stalls, state.since = [], None
-        state.was_even |= series.count - (last.reading if last else 0) > 5 * LONGEST
+        state.was_even |= series.count - (last.reading if last else state.first_reading) > 5 * LONGEST
         state.stalls = [
             *state.stalls[1 - RECURRENCES[-1].stalls :],
             Stall(sample.progress, series.count, slowness, extra, sample),

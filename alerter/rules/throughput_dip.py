@@ -138,7 +138,7 @@ class ThroughputDip(Rule):
             lost_s is None or lost_s >= LEAST_LOST_S or (dip.length > 100 and not (sample.bar or run.pace.derived))
         )
         is_lasting = dip.length >= CALM[0] / 2 or (is_costly and dip.length >= 5)
-        if slow is None or not (has_cost and is_lasting) or _may_be_other_work(dip, run, is_costly=is_costly):
+        if slow is None or not (has_cost and is_lasting) or _may_be_other_work(dip, run):
             if dip.hold is Hold.UNTIL_BACK:
                 return None
             dip.hold, severity, slow = Hold.UNTIL_LEVEL, Severity.INFO, noticed
@@ -159,7 +159,7 @@ class ThroughputDip(Rule):
             return None
         normal = max(series.drifts.level, median(levels[:3]))
         slow = series.drifts.unusual(criteria, normal * (1 + self._criteria(creep.latest.sample, run).size))
-        if slow is None or not creep.is_steady() or _may_be_other_work(creep, run, is_costly=True):
+        if slow is None or not creep.is_steady() or _may_be_other_work(creep, run):
             return None
         step_s = run.pace.seconds_per_step
         mean = sum(creep.trace) / len(creep.trace)
@@ -195,13 +195,13 @@ class ThroughputDip(Rule):
         )
 
 
-def _may_be_other_work(dip: Excursion, run: RunView, *, is_costly: bool) -> bool:
+def _may_be_other_work(dip: Excursion, run: RunView) -> bool:
     """A step that takes longer because it does more is no slowdown."""
     first, latest = dip.first.sample, dip.latest.sample
     if latest.bar and latest.step is None and latest.epoch is None and latest.batch != run.progress:
         return True  # one bar after another, and nothing says that they count the same
     began_with_epoch = first.batch is not None and first.batch <= 3 * run.launch.stride and first.epoch is not None
-    if began_with_epoch and latest.epoch == first.epoch and not is_costly:
+    if began_with_epoch and latest.epoch == first.epoch:
         return True  # a script may do more in every nth epoch
     lengths = run.series("response_length")
     if lengths is None or lengths.profile.last is None or run.pace.metric == "tokens_per_s":

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from alerter.detect.series import LOSS_PARTS, SLOWNESS, Series, SeriesKey
 from alerter.model import Sample
-from alerter.run.metrics import is_evaluation, is_loss
+from alerter.run.metrics import has_loss, is_evaluation, is_loss
 from alerter.run.pace import Pace, is_other_loop
 
 WARM_RESTART = 2.0  # times its low: a learning rate that had decayed and has risen this much lifts the loss with it
@@ -60,7 +60,7 @@ class Statistics:
 
     def follow(self, sample: Sample) -> None:
         """Take in a report, and begin a regime if it shows a new stage or a restarted schedule."""
-        if sample.epoch is not None or sample.batches:
+        if (sample.epoch is not None or sample.batches) and has_loss(sample):
             is_new_fold = sample.epoch is not None and sample.epoch < self.epoch / 2
             if is_new_fold or is_other_loop(self.batches, sample.batches):
                 self.begin_stage()

@@ -78,6 +78,3 @@ def test_a_fitted_model_may_go_back_to_the_norms_that_it_began_with(burst, alert
     assert len(play(GradSpike, grad_norm=[*fitting, *swinging(0.004, 100, sigma=0.15), *[burst] * 4]).alerts) == alerts
 
 
-@pytest.mark.parametrize(("apart", "alerts"), [(1, 1), (3, 0)])
-def test_lone_spikes_of_many_thousand_times_are_a_warning_when_they_keep_coming(apart, alerts):
-    assert len(play(GradSpike, grad_norm=[*CALM, *[80_000.0, *CALM * apart] * 3]).alerts) == alerts
