@@ -28,7 +28,9 @@ from alerter.plugin import (
 
 SPIKE = Criteria(size=0.15, brevity=4, longest=17, smoothed_size=0.5)  # a slower rise is for `loss_divergence`
 LONE = Criteria(size=0.5, brevity=0, longest=1)  # one hard batch is recorded, and no more
-AFTER_PEAK = Criteria(size=0.1, brevity=1, longest=17)  # a hard batch leaves the next ones as they were; damage does not
+AFTER_PEAK = Criteria(
+    size=0.1, brevity=1, longest=17
+)  # a hard batch leaves the next ones as they were; damage does not
 
 LIKELY = "Likely a run of bad data or too high a learning rate"
 ADVICE = "A spike often heals; if this one does not, go back to a checkpoint and skip those batches or lower the rate"

@@ -76,5 +76,3 @@ def test_two_reports_are_enough_for_a_thousandfold_explosion():
 def test_a_fitted_model_may_go_back_to_the_norms_that_it_began_with(burst, alerts):
     fitting = noisy(lambda index: 30 * 0.98**index, 450, noise=0.1)
     assert len(play(GradSpike, grad_norm=[*fitting, *swinging(0.004, 100, sigma=0.15), *[burst] * 4]).alerts) == alerts
-
-
