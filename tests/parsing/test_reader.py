@@ -1,5 +1,6 @@
 """The parser's promises for any input."""
 
+import hashlib
 from itertools import pairwise
 from pathlib import Path
 
@@ -79,6 +80,27 @@ def test_what_was_learned_from_other_digits_changes_nothing(line, digits):
 def test_lines_that_differ_only_in_the_digits_of_a_name_keep_their_names():
     found = samples("step 1 loss 2.5 top1 0.5\nstep 1 loss 2.5 top5 0.5\n")
     assert [list(it.metrics) for it in found] == [["loss", "top1"], ["loss", "top5"]]
+
+
+@pytest.mark.parametrize("spell", ["{:.8}", "{:.40}", "0x{:.12}", "run_{:.7}", "{0:.8}-{0:.4}-{0:.4}-{0:.4}-{0:.12}"])
+def test_reports_that_each_carry_a_hex_id_are_analysed_only_a_few_times(monkeypatch, spell):
+    analysed, find_shape = [], layouts.find_shape
+    monkeypatch.setattr(layouts, "find_shape", lambda *line: analysed.append(line) or find_shape(*line))
+    ids = [spell.format(hashlib.sha1(bytes(number)).hexdigest()) for number in range(1000)]
+    log = "".join(f"step {1000 + step} | id {name} | loss 2.5 | lr 0.1\n" for step, name in enumerate(ids))
+    found = samples(log, Dialect())
+    assert [(it.step, it.metrics["loss"], it.metrics["lr"]) for it in found] == [
+        (n, 2.5, 0.1) for n in range(1000, 2000)
+    ]
+    assert found[7].text == log.splitlines()[7]
+    assert len(analysed) < 60
+
+
+@pytest.mark.parametrize(
+    ("text", "value"), [("1234567", 1234567), ("1234567e-9", 0.001234567), ("0.1234567e1", 1.234567)]
+)
+def test_a_long_number_is_no_hex_id(text, value):
+    assert samples(f"step 1 loss {text}")[0].metrics == {"loss": value}
 
 
 def test_full_caches_change_nothing(monkeypatch):

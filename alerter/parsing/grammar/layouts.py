@@ -1,7 +1,7 @@
 """Caches the analysis of lines, so that a report costs one look-up and a few slices.
 
 A layout is a line with every digit made 0: it fixes where the values are. Many layouts have one shape, which fixes
-what the values mean. Both caches are bounded, and never change a result.
+what the values mean. A hexadecimal id would make each line's layout new, so it is blanked first. Both caches are bounded, and never change a result.
 """
 
 import re
@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from alerter.parsing.grammar.readings import Reading, interpret
 from alerter.parsing.grammar.shapes import find_shape
+from alerter.parsing.lines import decode
 from alerter.parsing.prefixes import Prefix, find_prefix
 from alerter.parsing.tables import Header
 
@@ -23,6 +24,15 @@ _ENTRY_COST = 100  # what an entry is charged beyond its key, so that short line
 
 ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _DIGITS = re.compile(r"[0-9]+")
+# In a layout: a hash, an address or a UUID, and not a word, a number, its exponent or its unit.
+_HEX_ID = re.compile(
+    rb"""(?i) [0a-f] (?<![a-wyz0.].) (?=[0a-f]{6})
+    (?: [0a-f]{7} (?:-[0a-f]{4}){3} -[0a-f]{12} | (?: (?<=0)(?!0*+[a-f]?0*+\b) | (?<!0)(?=[a-f]*+0) ) [0a-f]++ )
+    (?![a-z0])""",
+    re.VERBOSE,
+)
+
+_BLANK = b"_"
 
 _Key = TypeVar("_Key", str, bytes)
 _Value = TypeVar("_Value")
@@ -65,7 +75,13 @@ class LayoutCache:
         """`text` is `raw` decoded."""
         key = raw.translate(ZEROS)
         layout = self._layouts.get(key)
+        if layout is None:
+            key = _HEX_ID.sub(_blank, key)
+            layout = self._layouts.get(key)
         if layout is None or (layout.name_digits and layout.name_digits(text) != layout.expected_digits):
+            if key != raw.translate(ZEROS):
+                raw = bytes(kept if kept == _BLANK[0] else byte for byte, kept in zip(raw, key, strict=True))
+                text = decode(raw)
             return self._layouts.keep(key, self._analyse(raw, text))
         return layout
 
@@ -90,6 +106,10 @@ class LayoutCache:
         gaps = [(prefix.end, len(text))] if header else zip(starts, stops, strict=True)
         name_digits = _picker([slice(*run.span()) for gap in gaps for run in _DIGITS.finditer(text, *gap)])
         return Layout(readings, prefix, values, name_digits, name_digits(text), header, flags)
+
+
+def _blank(found: re.Match[bytes]) -> bytes:
+    return _BLANK * len(found[0])
 
 
 def _picker(places: Sequence[slice]) -> Picker:
