@@ -38,6 +38,15 @@ def duration(seconds: float) -> str:
     return f"{minutes} min"
 
 
+def size(amount: float) -> str:
+    """Bytes, in the powers of 1,024 that `df -h` prints: 820 MiB, 1.5 TiB."""
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if amount < 999.5:
+            return f"{amount:.3g} {unit}"
+        amount /= 1024
+    return f"{number(amount)} TiB"
+
+
 def count(amount: int, noun: str) -> str:
     """1 step, 1,200 steps."""
     if amount == 1:

@@ -8,7 +8,7 @@ from alerter.detect.detector import Criteria, Detector
 from alerter.detect.excursion import Excursion, Hold, Point
 from alerter.detect.series import LOSS_PARTS, SLOWNESS, Series, SeriesKey
 from alerter.detect.wording import beyond_limit, excursion_finding, excursion_outlook, excursion_recovery, subject_of
-from alerter.figures import count, duration, excerpt, number
+from alerter.figures import count, duration, excerpt, number, size
 from alerter.model import (
     Cause,
     Checkpoint,
@@ -120,6 +120,7 @@ __all__ = [
     "is_loss",
     "median",
     "number",
+    "size",
     "skipped_steps",
     "subject_of",
 ]

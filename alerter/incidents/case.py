@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
+from alerter.incidents.rollback import Rollback
 from alerter.model import Finding, Quote, Recovery, Related, Severity
-from alerter.run.save import Save
 
 
 class Case(Struct, kw_only=True):
@@ -21,7 +21,7 @@ class Case(Struct, kw_only=True):
     told_as: str = ""  # the rule under which an earlier monitor told it, by which it is routed and silenced
     before: str = ""
     explanation: str = ""  # a cause that the log shows, which replaces the rule's guess
-    checkpoints: list[Save] = []  # those from before the trouble, newest first
+    rollback: Rollback | None = None  # None if nothing shows where it happened
     absorbed_by: str | None = None
     absorbed: list[Related] = []
     is_relapse: bool = False

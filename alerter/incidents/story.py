@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from alerter.detect.excursion import NO_STEP
 from alerter.figures import count, duration, number, sentences
-from alerter.incidents import rollback
 from alerter.incidents.case import Case
+from alerter.incidents.rollback import Advice, Rollback
 from alerter.model import Closure, EventKind, Figure, Finding, Incident, Quote, Related, Severity, Topic, Traits
 from alerter.rules.protocol import Relations
 from alerter.run.death import STOPS
@@ -51,7 +51,8 @@ class Narrator:
         earlier = [other for other in others if other.severity > Severity.INFO and other.onset <= case.onset]
         # A checkpoint saved during an earlier instability holds the damage, whatever the run then died of.
         unstable = next((other for other in earlier if self.relations(other.rule).topic is Topic.INSTABILITY), None)
-        case.checkpoints = unstable.checkpoints if unstable else rollback.candidates(case.finding, self._run)
+        if case.finding.is_placed:
+            case.rollback = unstable.rollback if unstable else Rollback.of(case.finding, self._run)
         case.explanation = unstable.explanation if unstable and case.finding.likely else ""
         self.explain(case)
         if self.relations(case.rule).looks_back and case.finding.is_placed:
@@ -68,7 +69,7 @@ class Narrator:
         run, finding, worst = self._run, case.finding, self._worst_part(case, members)
         current = {each.id: Related(each.id, each.rule, each.severity, each.finding.summary) for each in members}
         charted = worst.finding if worst.finding.metric else finding
-        checkpoint, go_back = rollback.advise(worst, run) if worst.finding.rollback else (None, "")
+        checkpoint, go_back = worst.rollback.advise(run) if worst.rollback and worst.finding.rollback else Advice()
         summary = finding.summary
         return Incident(
             id=case.id,

@@ -6,11 +6,12 @@ snapshot and restore between any two calls. `now` is a monotonic clock in second
 
 from collections.abc import Iterable
 from enum import Enum
-from itertools import chain
+from itertools import chain, product
 from typing import Self
 
 from msgspec.structs import replace
 
+from alerter.incidents.rollback import Rollback
 from alerter.model import Change, Incident, JobState, Quote, Record, Related, Severity, Topic
 from alerter.monitor import snapshot
 from alerter.monitor.dispatch import Fault
@@ -19,8 +20,9 @@ from alerter.monitor.judge import Judge
 from alerter.monitor.overview import Overview, overview_of
 from alerter.monitor.policy import Policy
 from alerter.monitor.snapshot import Snapshot, SnapshotError
+from alerter.observations.checkpoints import Candidate, Checks, Survey
 from alerter.observations.inspection import Inspection
-from alerter.run import scheduler
+from alerter.run import saves, scheduler
 from alerter.run.facts import Run
 from alerter.run.history import POINTS, History, WallTime
 from alerter.run.lifecycle import LifeCycle
@@ -97,6 +99,8 @@ class Monitor:
         if not is_metrics_file or run.is_buffered or not self._state.run.metrics_files.has_log:
             run.rhythm.hear(now, is_news=arrival is not Arrival.HISTORY, is_live=arrival is Arrival.LIVE)
         self._life.take(file, records, is_metrics_file=is_metrics_file, is_history=arrival is not Arrival.LIVE)
+        if run.launch.reports != reports:
+            saves.note_progress(run)
         if run.launch.reports > reports and size and (run.is_buffered or not is_metrics_file):
             run.rhythm.note_burst(size, run.launch.reports - reports)
         return self._judge.take_changes()
@@ -139,6 +143,22 @@ class Monitor:
         run.now = now
         if self.awaits_inspection:
             run.looked = run.inspections.answered(inspection, now, run.rhythm)
+
+    def take_survey(self, survey: Survey, now: float) -> list[Change]:
+        """The run's checkpoints, as they are on disk at `now`."""
+        self._run.now = now
+        saves.take_survey(survey, self._run, self._state.run.history)
+        self._judge.review(has_changed=True)
+        return self._judge.take_changes()
+
+    def unchecked(self) -> list[Candidate]:
+        """The checkpoints that an open incident would have checked on disk next, newest first."""
+        return next(filter(None, (rollback.unchecked(self.view) for rollback in self._rollbacks())), [])
+
+    def take_checks(self, candidates: list[Candidate], checks: Checks) -> None:
+        """What was found of those. It shows in `open_incidents`, and in later changes."""
+        for rollback, (candidate, check) in product(self._rollbacks(), zip(candidates, checks.results, strict=False)):
+            rollback.take_check(candidate, check, self.view)
 
     def deadline(self) -> float | None:
         """When `tick` is next needed."""
@@ -240,6 +260,11 @@ class Monitor:
             incidents=[case.id for case in judge.incidents.open.values()],
             cut_lines=sum(decoder.cut_lines for decoder in self.files.decoders.values()),
         )
+
+    def _rollbacks(self) -> list[Rollback]:
+        return [
+            case.rollback for case in self._judge.incidents.open.values() if case.rollback and case.finding.rollback
+        ]
 
     def _read(self, file: str, records: Iterable[Record]) -> None:
         is_metrics_file = self.files.is_metrics_file(file)

@@ -1,7 +1,7 @@
-"""A save is overdue by the run's own cadence or the user's limit, never ends, or fails.
+"""A save is overdue by the run's own cadence or the user's limit, never ends, fails, or is left incomplete on disk.
 
-The incident lasts until a save succeeds. Our own clock times only a silent save, and `every` where the log gives no
-way to tell the time.
+The incident lasts until a save succeeds. Our own clock times only a silent save, the wait for the disk to show one,
+and `every` where the log gives no way to tell the time.
 """
 
 from typing import Annotated
@@ -32,6 +32,7 @@ from alerter.plugin import (
     Verdict,
     count,
     duration,
+    number,
 )
 
 LATE = 0.5  # of an interval: past all jitter, and well before a second save is missed
@@ -39,6 +40,9 @@ GRACE = 1.1  # times a user's limit, since a run that saves every 2 h takes a mo
 LEAST_S = 120.0  # of unsaved work or of silence: less is worth nobody's attention
 LEFT_OPEN = 3  # saves begun since one was said to be done: the latest may yet end, and one line may have been lost
 FIRST_SAVE_S = 1200.0  # with nothing to go by: the largest models take minutes, and a silent validation may follow
+DISK_LAG_S = 90.0  # for a write on another host to show here, and for the next survey
+SKIPS = 3  # evaluations in a row that each set a new low and were not saved: printed values are rounded
+BETTER = 0.01  # of the saved model's loss, in all: programs ignore smaller gains on purpose
 
 _CHECK_THE_DISK = "Check the free space, quota and permissions where it saves"
 
@@ -69,6 +73,7 @@ class CheckpointStalled(Rule):
         disk_error: Quote | None = None  # met during the latest save, and not yet survived
         accepted_at: int = 0  # saves from before this progress set no cadence
         look_at: int = 0  # the progress before which reports need no look
+        late_since: float | None = None  # when a save that only the disk would show was first missed
 
     settings: Settings
     state: State
@@ -80,10 +85,18 @@ class CheckpointStalled(Rule):
         if event.kind in (EventKind.SAVE_BEGUN, EventKind.SAVE_DONE):
             state.look_at = 0
             return self._piling_up(run) or self._take_success(run)
-        is_in_save = event.cause is Cause.DISK and run.phase is Phase.SAVING and run.saves[-1].failed
+        if event.kind is EventKind.SAVE_SKIPPED and event.checkpoint.metric == "eval_loss":
+            return self._skipping(quote, run)
+        is_in_save = event.cause is Cause.DISK and run.phase is Phase.SAVING and _last_logged(run).failed
         if is_in_save and state.problem != "failed":  # told only if training goes on, since a death is a crash
             state.disk_error, state.look_at = quote, 0
         return None
+
+    def on_change(self, run: RunView) -> Verdict:
+        if not run.disk.saves:
+            return None
+        self.state.look_at = 0
+        return self._cut_short(run) or self._take_success(run)
 
     def on_sample(self, sample: Sample, run: RunView) -> Verdict:
         state = self.state
@@ -92,9 +105,9 @@ class CheckpointStalled(Rule):
         if state.disk_error:
             return self._failed(state.disk_error, run)
         state.safe = state.safe or LastSafe(run.launch.origin, run.time, run.now)
-        if recovery := self._take_success(run):
-            return recovery
-        if state.problem not in ("", "overdue") or run.finishing:
+        if verdict := self._cut_short(run) or self._take_success(run):
+            return verdict
+        if state.problem not in ("", "overdue") or run.finishing or (run.disk.unreadable and not _is_logged(run)):
             return None
         has_limit = self.settings.every or self.settings.every_steps
         return self._judge_limits(state.safe, run) if has_limit else self._judge_cadence(state.safe, run)
@@ -119,8 +132,10 @@ class CheckpointStalled(Rule):
         )
 
     def blind(self, run: RunView) -> str | None:
+        if run.disk.unreadable and not _is_logged(run):
+            return f"its checkpoints cannot be read: {run.disk.unreadable}"
         has_limit = self.settings.every or self.settings.every_steps
-        return None if run.saves or has_limit else "no save has been seen, and `every` is not set"
+        return None if run.saves or has_limit else "no save has been seen in the log or on disk, and `every` is not set"
 
     def outlook(self, run: RunView) -> str | None:
         save, interval = run.last_save(), run.cadence.interval(run.launch.stride, self.state.accepted_at)
@@ -133,13 +148,15 @@ class CheckpointStalled(Rule):
 
     def _take_success(self, run: RunView) -> Recovery | None:
         """Take in a save that has ended well since the last look, if there is one."""
-        state, save = self.state, run.last_save()
-        known = state.safe and state.safe.save
-        if (
-            save is None
-            or save != run.saves[-1]
-            or (known and known.place == save.place and state.problem != "unfinished")
-        ):
+        state, saves, save = self.state, run.saves, run.last_save()
+        if save is None:
+            return None
+        known, later = state.safe and state.safe.save, saves[saves.index(save) + 1 :]
+        if state.problem in ("unfinished", "incomplete"):
+            is_news = not (later or run.disk.unfinished(run.launch.number))
+        else:
+            is_news = not (known and known.place == save.place) and not any(each.failed for each in later)
+        if not is_news:
             return None
         self.state = self.State(LastSafe(save.progress, run.time, run.now, save), accepted_at=state.accepted_at)
         return Recovery(f"A checkpoint was saved{save.at}.", is_certain=True)
@@ -147,6 +164,8 @@ class CheckpointStalled(Rule):
     def _allowed(self, interval: int, run: RunView) -> int:
         saved_at = self.state.safe.progress if self.state.safe else 0
         allowed = run.cadence.longest_wait(interval, saved_at) + LATE * self.strictness * interval + run.launch.stride
+        if not all(save.is_placed for save in run.cadence.saves):  # by up to a buffer's worth of reports
+            allowed += run.launch.stride * run.rhythm.held
         # By what the log prints, so that a replay agrees. Where it prints nothing, any step may be a long one.
         return int(max(allowed, LEAST_S / (run.pace.seconds_per_step or LEAST_S)))
 
@@ -157,10 +176,15 @@ class CheckpointStalled(Rule):
             state.look_at = 2**62 if run.reports > 1 else 0  # until the next save
             return None
         allowed = self._allowed(interval, run)
-        unsaved = run.progress - max(safe.progress, run.launch.first_step or 0)  # it may resume from an unlogged save
+        # It may resume from a save that was not seen.
+        unsaved = run.progress - max(safe.progress, run.launch.first_step or 0, _under_way(run))
         state.look_at = safe.progress + allowed + 1
         if unsaved <= allowed or (not state.problem and cadence.awaits_improvement):
             return None
+        if not _is_logged(run):
+            state.late_since = run.now if state.late_since is None else state.late_since
+            if run.now < state.late_since + DISK_LAG_S:
+                return None
         summary = f"No checkpoint for {run.work(unsaved)}, though this run saved every {run.span(interval)}"
         return self._overdue(summary, {"interval_steps": interval}, run)
 
@@ -179,19 +203,23 @@ class CheckpointStalled(Rule):
         return safe.now + every * GRACE if _seconds_since(safe, run) is None else None
 
     def _hung_at(self, run: RunView) -> float | None:
-        if run.phase is not Phase.SAVING or self.state.problem in ("unfinished", "failed"):
+        save = _blocking(run)
+        if save is None or self.state.problem in ("unfinished", "incomplete", "failed"):
             return None
         rhythm, saves = run.rhythm, run.saves
         if self.settings.timeout:
-            return rhythm.worked_at + self.settings.timeout
+            return _silent_since(run) + self.settings.timeout
         # Many programs' last words are "Saving checkpoint", and a last save is often made by other code.
-        must_go_on = not run.finishing and (run.total is not None or any(s.announced and s.confirmed for s in saves))
-        if not (must_go_on or (run.job and run.job.state == "RUNNING")):
+        is_expected_to_end = run.total is not None or save.disk or any(s.announced and s.confirmed for s in saves)
+        if not ((is_expected_to_end and not run.finishing) or (run.job and run.job.state == "RUNNING")):
             return None
-        seen_s = max(rhythm.pauses(Activity.SAVE).longest, *(save.seconds or 0.0 for save in saves))
+        seen_s = max(rhythm.pauses(Activity.SAVE).longest, *map(_seconds_taken, saves))
+        if save.disk and (save.is_cut_short or run.last_save()):
+            usual_s = 2 * seen_s + DISK_LAG_S
+        else:
+            usual_s = 2 * seen_s or FIRST_SAVE_S
         buffered_s = (run.pace.seconds_per_step or 0.0) * run.launch.stride * rhythm.held
-        usual_s = (2 * seen_s or FIRST_SAVE_S) + max(rhythm.steps.longest, buffered_s)
-        return rhythm.worked_at + LEAST_S + usual_s * self.strictness
+        return _silent_since(run) + LEAST_S + (usual_s + max(rhythm.steps.longest, buffered_s)) * self.strictness
 
     def _beyond_every(self, seconds: float, run: RunView) -> Finding:
         every = self.settings.every or 0.0
@@ -211,20 +239,18 @@ class CheckpointStalled(Rule):
     def _failed(self, error: Quote, run: RunView) -> Finding:
         self.state.disk_error, saves = None, run.saves
         save = next(save for save in reversed(saves) if save.failed)
-        failures = sum(
-            each.failed and each.place > (saves_ok.place if (saves_ok := run.last_save()) else -1) for each in saves
-        )
+        good = run.last_save()
+        failures = sum(each.failed and (good is None or each.place > good.place) for each in saves)
         summary = f"The save{save.at} failed" + (f", which makes {failures} in a row" if failures > 1 else "")
-        finding = self._finding(
-            "failed", summary, f"{_CHECK_THE_DISK}, and do not resume from what this save left", run
-        )
+        advice = f"{_CHECK_THE_DISK}, and do not resume from what this save left"
+        finding = self._finding("failed", summary, advice, run)
         finding.evidence["failures"] = finding.magnitude = failures
         finding.quotes.append(error)
         finding.rollback, finding.explains = True, (Cause.DISK, Cause.EXCEPTION)
         return finding
 
     def _piling_up(self, run: RunView) -> Finding | None:
-        routine = [save for save in run.saves if save.announced and not (save.best or save.failed)]
+        routine = [save for save in run.saves if save.announced and not (save.best or save.failed or save.disk)]
         confirmed = [index for index, save in enumerate(routine) if save.confirmed]
         left_open = routine[confirmed[-1] + 1 :] if len(confirmed) > 1 else []
         if len(left_open) < LEFT_OPEN:
@@ -236,19 +262,54 @@ class CheckpointStalled(Rule):
         finding.rollback = True
         return finding
 
+    def _cut_short(self, run: RunView) -> Finding | None:
+        unfinished = run.disk.unfinished(run.launch.number)
+        left = [save for save in unfinished if save.is_cut_short and (save != unfinished[-1] or _went_on(save, run))]
+        if not left or not left[-1].disk or self.state.problem == "failed" or run.finishing or run.ended or run.death:
+            return None
+        if left[-1].progress < self.state.accepted_at:
+            return None
+        summary = f"The save{left[-1].at} was left incomplete, and training went on: {left[-1].disk.flaw}"
+        finding = self._finding("incomplete", summary, _CHECK_THE_DISK, run)
+        finding.evidence |= {"path": left[-1].path, "incomplete_saves": len(left)}
+        finding.magnitude, finding.rollback, finding.explains = len(left), True, (Cause.DISK,)
+        return finding
+
+    def _skipping(self, quote: Quote, run: RunView) -> Finding | None:
+        cadence, save = run.cadence, run.last_save()
+        saved, lowest = cadence.saved_loss, cadence.lowest_loss
+        is_better = saved - lowest > BETTER * abs(saved)  # never, with no save in this launch
+        if save is None or cadence.improvements < SKIPS or not is_better or self.state.problem not in ("", "skipped"):
+            return None
+        summary = (
+            f"Better models are not being saved: the validation loss has fallen from {number(saved)} to "
+            f"{number(lowest)} since the save{save.at}"
+        )
+        advice = "Check that saving looks for the minimum, and that all ranks agree on the value that it monitors"
+        finding = self._finding("skipped", summary, advice, run)
+        finding.evidence |= {"saved_eval_loss": saved, "best_eval_loss": lowest}
+        finding.quotes.append(quote)
+        return finding
+
     def _hung(self, run: RunView) -> Finding:
-        silence, usual = run.now - run.rhythm.worked_at, max(save.seconds or 0.0 for save in run.saves)
-        summary = f"The save{run.at_step()} has not ended after {duration(silence)}"
-        summary += f"; earlier ones took at most {duration(usual)}" if usual else ""
+        save, silence = _blocking(run) or run.saves[-1], run.now - _silent_since(run)
+        usual = max(each.seconds or 0.0 for each in run.saves)
+        at = save.at if save.disk else run.at_step()
+        summary = f"The save{at} has not ended after {duration(silence)}"
+        if save.disk:
+            summary = f"The save{at} has not ended, and has written nothing for {duration(silence)}: {save.disk.flaw}"
+        elif usual:
+            summary += f"; earlier ones took at most {duration(usual)}"
         advice = f"The file system is likely full or hung, or a rank never reached the save. {_CHECK_THE_DISK}"
         finding = self._finding("unfinished", summary, advice, run)
         finding.severity, finding.rollback, finding.time_lost_s = Severity.CRITICAL, True, round(silence)
-        finding.cost = f"The GPUs have waited {duration(silence)}. {finding.cost}"
+        finding.cost = f"The job has shown no progress for {duration(silence)}. {finding.cost}"
         return finding
 
     def _finding(self, problem: str, summary: str, advice: str, run: RunView) -> Finding:
         self.state.problem, save = problem, run.last_save()
-        unsaved = max(0, run.progress - (save.place if save else run.launch.origin))
+        reached = max([run.progress, *(each.place for each in run.disk.unfinished(run.launch.number))])  # if buffered
+        unsaved = max(0, reached - (save.place if save else run.launch.origin))
         latest = next((each.quote for each in reversed(run.saves) if each.quote), None)
         return Finding(
             severity=Severity.WARNING,
@@ -260,6 +321,45 @@ class CheckpointStalled(Rule):
             advice=advice,
             quotes=[latest] if latest else [],
         )
+
+
+def _last_logged(run: RunView) -> Save:
+    return next(save for save in reversed(run.saves) if save.line)
+
+
+def _is_logged(run: RunView) -> bool:
+    return any(save.line for save in run.cadence.saves)
+
+
+def _under_way(run: RunView) -> int:
+    """The progress of a save whose end could not be known yet."""
+    saves = run.saves
+    ends_are_logged = any(save.confirmed for save in saves)
+    pending = (save for save in saves if not (save.failed or save.is_cut_short))
+    return max((save.progress for save in pending if save.disk or (save.background and not ends_are_logged)), default=0)
+
+
+def _went_on(save: Save, run: RunView) -> bool:
+    return save.until is not None and run.progress > save.until
+
+
+def _blocking(run: RunView) -> Save | None:
+    """The save that the run seems to be waiting for."""
+    unfinished = [] if run.disk.unreadable else run.disk.unfinished(run.launch.number)
+    if unfinished and not _went_on(unfinished[-1], run):
+        return unfinished[-1]
+    if run.phase is not Phase.SAVING or (save := _last_logged(run)).done:
+        return None
+    return save
+
+
+def _silent_since(run: RunView) -> float:
+    written_at = run.disk.written_at
+    return run.rhythm.worked_at if written_at is None else max(run.rhythm.worked_at, written_at)
+
+
+def _seconds_taken(save: Save) -> float:
+    return max(save.seconds or 0.0, save.disk.written_at - save.disk.began_at if save.disk and save.done else 0.0)
 
 
 def _seconds_since(safe: LastSafe, run: RunView) -> float | None:

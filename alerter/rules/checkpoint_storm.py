@@ -1,10 +1,12 @@
 """Saving is so frequent that it eats the run: it takes a large share of wall time, or comes at every step.
 
 A save is judged when the next begins, by how long the log says that it took or by how much slower the report after it
-was, whichever is more. Where nothing shows the cost, a save at every step is taken to be a mistake.
+was, whichever is more. Where nothing shows the cost, a save at every step is taken to be a mistake. The disk shows
+no cost, since what it shows may have been written in the background.
 """
 
 import math
+from itertools import pairwise
 from typing import Annotated, Self
 
 from msgspec import Meta, Struct
@@ -44,7 +46,7 @@ class Cycle(Struct, array_like=True):
     seconds: float | None
     share: float  # of that time spent saving, as far as the log shows
     excused: bool  # it was cheap from beginning to end, or came of an evaluation
-    quote: Quote
+    quote: Quote | None = None
 
 
 class SaveCost(Struct, array_like=True):
@@ -97,6 +99,7 @@ class CheckpointStorm(Rule):
         latest_save: SaveCost | None = None
         cycles: list[Cycle] = []
         lost_s: float = 0.0  # since the latest cheap cycles
+        judged_step: int = -1  # of the latest save that only the disk shows
 
     settings: Settings
     state: State
@@ -113,6 +116,17 @@ class CheckpointStorm(Rule):
             self.state.latest_save.slowness = None  # the next report is slow for that too
         return None
 
+    def on_change(self, run: RunView) -> Verdict:
+        state, saves, verdict = self.state, run.cadence.saves, None
+        if state.latest_save is not None:
+            return None
+        evaluated = run.rhythm.pauses(Activity.EVALUATION).interval == 1
+        for save, following in pairwise(saves):
+            if following.is_placed and following.place > max(state.judged_step, save.place):
+                cycle = Cycle(following.place - save.place, following.began_at - save.began_at, 0.0, evaluated)
+                state.judged_step, verdict = following.place, self._judge(cycle, run)
+        return verdict
+
     def outlook(self, run: RunView) -> str | None:
         if not self.state.cycles:
             return None
@@ -120,23 +134,22 @@ class CheckpointStorm(Rule):
         return f"saves take {self.state.cycles[-1].share:.0%} of wall time; it takes {limit:.0%}, or one at every step"
 
     def blind(self, run: RunView) -> str | None:
-        return None if run.saves else "the log shows no saves"
+        return None if run.saves else "no save has been seen in the log or on disk"
 
     def _take_save(self, event: Event, run: RunView) -> Verdict:
-        state, latest_save, save = self.state, self.state.latest_save, run.saves[-1]
+        saves = [save for save in run.saves if save.line]
+        state, latest_save, save = self.state, self.state.latest_save, saves[-1]
         if save.line != event.line:  # more of a save that is known
             if latest_save is not None:
                 latest_save.in_background = run.progress > save.progress
             return None
         state.latest_save = SaveCost.begin(event, run)
-        cycle = latest_save.close(run.saves[-2], save, run) if latest_save and len(run.saves) > 1 else None
-        if cycle is None:
-            return None
-        state.cycles = [*state.cycles[1 - CYCLES :], cycle]
-        return self._judge(cycle, run)
+        cycle = latest_save.close(saves[-2], save, run) if latest_save and len(saves) > 1 else None
+        return self._judge(cycle, run) if cycle else None
 
     def _judge(self, latest: Cycle, run: RunView) -> Verdict:
-        state, cycles = self.state, self.state.cycles
+        state = self.state
+        cycles = state.cycles = [*state.cycles[1 - CYCLES :], latest]
         limit = self.settings.time_lost or COSTLY * self.strictness
         wasteful = [cycle.share >= limit or _is_every_step(cycle, run) for cycle in cycles]
         if not any(wasteful) and all(cycle.share < limit / 2 for cycle in cycles):
@@ -185,7 +198,7 @@ def _storm(cycles: list[Cycle]) -> Finding:
         severity=Severity.WARNING,
         summary=f"A checkpoint is saved every {'step' if steps == 1 else count(steps, 'step')}{apart}",
         evidence={"interval_steps": steps, "interval_s": seconds and round(seconds, 1)},
-        quotes=[cycle.quote for cycle in cycles],
+        quotes=[cycle.quote for cycle in cycles if cycle.quote],
     )
 
 

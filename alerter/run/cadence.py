@@ -15,6 +15,7 @@ from alerter.run.save import Save
 
 JITTER = 0.15  # of an interval: saves made by the clock land on uneven steps
 PLACES_KEPT = 32
+SAVES_COMPARED = 4
 IMPROVEMENTS = 3  # new lows of the validation loss with no save: some runs go by accuracy, which may lag for a while
 
 
@@ -25,6 +26,7 @@ class Cadence(Struct):
     epochs: tuple[int, ...] = ()
     lowest_loss: float = math.inf  # of the evaluations
     improvements: int = 0  # evaluations in a row, since the latest save, that each set a new low
+    saved_loss: float = math.inf  # the lowest as of the latest save
     saves: tuple[Save, ...] = ()  # the latest few that were made routinely, and did not fail
     longest: int = 0  # of all intervals: a run that went so long and then saved may do so again
     follows_evaluations: bool = False  # each of the latest saves directly followed one, so saving may depend on it
@@ -40,16 +42,16 @@ class Cadence(Struct):
     def note_epoch(self, progress: int, stride: int) -> None:
         if progress not in self.epochs[-1:]:
             self.epochs = (*self.epochs[1 - PLACES_KEPT :], progress)
-            # A validation that we cannot read may lie at the end of each epoch; a name with a step in it is routine.
-            self.follows_evaluations |= self._follow(self.epochs, stride) and self.saves[-1].step is None
+            # A validation that we cannot read may lie at the end of each epoch; a name with only a step is routine.
+            self.follows_evaluations |= self._follow(self.epochs, stride) and not _names_only_a_step(self.saves[-1])
 
     def note_saves(self, saves: Sequence[Save], origin: int) -> None:
-        """Take in the run's saves, of which the latest is new or has changed."""
-        routine = tuple(save for save in saves if not (save.best or save.failed) and save.progress > origin)[-4:]
+        """Take in the launch's saves, of which the latest is new or has changed."""
+        routine = [save for save in saves if not (save.best or save.failed) and save.progress > origin]
         if not saves[-1].failed:
-            self.improvements, self.follows_evaluations = 0, False
-        self.saves = routine
-        self.longest = max([self.longest, *_intervals(routine)])
+            self.improvements, self.follows_evaluations, self.saved_loss = 0, False, self.lowest_loss
+        self.saves = tuple(_one_series(routine)[-SAVES_COMPARED:])
+        self.longest = max([self.longest, *_intervals(self.saves)])
 
     def interval(self, stride: int, since: int = 0) -> int | None:
         """The progress from one save to the next, if the latest two or three intervals after `since` agree."""
@@ -71,13 +73,28 @@ class Cadence(Struct):
     def _follow(self, places: tuple[int, ...], stride: int) -> bool:
         """Whether each save came at one of these places, and not only at every nth, and one has passed with no save."""
         reach = 2 * stride  # the tail of one epoch and the start of the next may go unreported
-        if len(self.saves) < 2 or not all(
-            any(abs(at - save.progress) <= reach for at in places) for save in self.saves
-        ):
+        spans = [(save.progress - reach, _latest_place(save) + reach) for save in self.saves]
+        if len(spans) < 2 or not all(any(first <= at <= last for at in places) for first, last in spans):
             return False
-        later = [sum(at > save.progress + reach for at in places) for save in self.saves]
+        later = [sum(at > last for at in places) for _, last in spans]
         return later[-1] > 0 and any(before - after <= 1 for before, after in pairwise(later))
 
 
 def _intervals(saves: Sequence[Save]) -> list[int]:
     return [later.progress - early.progress for early, later in pairwise(saves) if later.progress > early.progress]
+
+
+def _latest_place(save: Save) -> int:
+    return save.progress if save.is_placed else save.until or save.progress
+
+
+def _names_only_a_step(save: Save) -> bool:
+    return save.step is not None and not (save.disk and save.disk.epoch is not None)
+
+
+def _one_series(saves: list[Save]) -> list[Save]:
+    """A run may write `last.pt` and `step_100.pt` at each save. The series that is best placed speaks for all."""
+    series = min(
+        ((not save.is_placed, save.disk.series) for save in saves[-SAVES_COMPARED:] if save.disk), default=None
+    )
+    return [save for save in saves if series is None or save.disk is None or save.disk.series == series[1]]

@@ -130,13 +130,14 @@ def _take_save(event: Event, state: RunState) -> bool:
     _place_by(event, state)
     if launch.tracker.note_work_inside_bar():
         run.step, run.total, run.is_training = run.progress, launch.tracker.run_bar, True
-    latest = run.saves[-1] if run.saves else None
+    latest = run.logged_saves[-1] if run.logged_saves else None
     is_news = state.saves.take(event, run)
-    save = run.saves[-1]
+    save = run.logged_saves[-1]
     if latest is None or (save.line, save.launch) != (latest.line, latest.launch):
         state.history.note_save(save.place)
         launch.ending.take_save()
-    if event.kind is EventKind.SAVE_FAILED:
+    # A background writer's failure is told again as it is raised in the main thread, where nothing need catch it.
+    if event.kind is EventKind.SAVE_FAILED and (is_news or not event.checkpoint.background):
         launch.ending.logged_line = event.line
     note_work(Activity.SAVE, Signal.TASK_END if save.done or save.failed else Signal.SAVE, event, state)
     return is_news

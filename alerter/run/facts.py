@@ -8,6 +8,7 @@ from msgspec import Struct
 from alerter.details import ErrorDetails, StopReason
 from alerter.model import Cause, JobState, Quote, Sample
 from alerter.run.cadence import Cadence
+from alerter.run.disk import Disk
 from alerter.run.inspections import Inspections
 from alerter.run.pace import Pace
 from alerter.run.rhythm import Rhythm
@@ -109,6 +110,8 @@ class Run:
     state: State = State.STARTING
     launch: Launch = field(default_factory=Launch)
     saves: list[Save] = field(default_factory=list)
+    logged_saves: list[Save] = field(default_factory=list)
+    disk: Disk = field(default_factory=Disk)
     latest: dict[str, float] = field(default_factory=dict)
     reshapes: int = 0
     reinforcement: bool = False

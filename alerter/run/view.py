@@ -12,6 +12,7 @@ from alerter.detect.series import Series, SeriesKey
 from alerter.figures import count, duration, number
 from alerter.model import JobState, Quote, Sample
 from alerter.run.cadence import Cadence
+from alerter.run.disk import Disk
 from alerter.run.facts import Death, Launch, Run
 from alerter.run.inspections import Inspections
 from alerter.run.metrics import is_phase_time
@@ -72,7 +73,8 @@ class RunView:
     outputs: Final[tuple[str, ...]] = _value("outputs")  # the latest paths that it said it writes to, as printed
     last_report: Final[Sample | None] = _copy("last_report", "metrics")  # the latest that moved `progress`
     latest: Final[Mapping[str, float]] = _copy("latest")  # each metric's last value
-    saves: Final[list[Save]] = _copy("saves")  # the latest few, oldest first
+    saves: Final[list[Save]] = _copy("saves")  # the latest few and all that are on disk, oldest first
+    disk: Final[Disk] = _copy("disk")  # what the disk alone shows of them, and the room for more
     launch: Final[Launch] = _copy("launch")
     previous: Final[Launch | None] = _copy("previous", "death")
     death: Final[Death | None] = _copy("death")  # suspected or confirmed

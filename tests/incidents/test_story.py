@@ -31,7 +31,8 @@ def test_a_share_of_lost_time_is_put_in_gpu_hours():
 def test_the_advice_names_the_last_checkpoint_from_before_the_onset_not_the_latest():
     run = trained(Spike)
     run.report(loss_spike=WARNING, onset=95)
-    expected = "Lower the rate. The last checkpoint from before the trouble is step 50 (/ckpt/step_50.pt)."
+    checkpoint = "step 50 (/ckpt/step_50.pt), not checked on disk"
+    expected = f"Lower the rate. The last checkpoint from before the trouble is {checkpoint}."
     assert run.incidents[0].advice == expected
     train(run, 132, 2000, every=1, save_every=50)
     assert run.incidents[0].advice == expected
@@ -86,10 +87,12 @@ def test_a_checkpoint_that_is_saved_over_is_to_be_copied_and_then_said_to_be_gon
         run.log("saved checkpoint to out/last.pt")
     train(run, 101, 110)
     run.report(loss_spike=WARNING)
-    assert run.incidents[0].advice.endswith("is step 100 (out/last.pt); copy it before the next save overwrites it.")
+    assert run.incidents[0].advice.endswith(
+        "is step 100 (out/last.pt), not checked on disk; copy it before the next save overwrites it."
+    )
     train(run, 112, 150)
     run.log("saved checkpoint to out/last.pt")
-    assert run.incidents[0].advice.endswith("before the trouble, step 100 (out/last.pt), has been overwritten.")
+    assert run.incidents[0].advice.endswith("before the trouble, step 100 (out/last.pt), has since been saved over.")
 
 
 def test_nan_leads_a_story_that_was_critical_already():

@@ -43,7 +43,7 @@ def test_saves_that_stop_are_reported_before_a_second_is_missed_with_the_work_at
     assert incident.summary == (
         "No checkpoint for 780 steps (26 min), though this run saved every 500 steps: the last was at step 1,500"
     )
-    assert incident.cost == "If the job died now, 780 steps (26 min) would be lost."
+    assert incident.cost == "A crash now would lose 780 steps (26 min)."
     assert incident.evidence == {
         "problem": "overdue",
         "last_save_step": 1500,
