@@ -26,7 +26,7 @@ test-system: .venv/installed
 test-trainers: .venv/installed $(if $(filter $(TRAINERS_VENV)/%,$(TRAINERS_PYTHON)),$(TRAINERS_VENV)/installed)
 	TRAINERS_PYTHON=$(TRAINERS_PYTHON) $(DEV)/pytest -m trainers tests/trainers
 
-# Needs mtail on PATH.
+# Needs mtail and strace on PATH.
 bench: .venv/installed
 	$(DEV)/python -m benchmarks $(ONLY)
 

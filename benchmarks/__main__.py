@@ -2,6 +2,7 @@
 
 import compileall
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,31 +10,40 @@ from pathlib import Path
 import click
 
 import alerter
-from benchmarks import catch_up, idle, latency, length, live, month, replay
+from benchmarks import catch_up, group, idle, job_files, latency, length, live, many, month, replay
 from benchmarks.bench import FULL, QUICK, Bench, WrongResultError, note
 from benchmarks.verdicts import Figure, Verdict, print_table
 
 MEASURES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "replay": replay.measure,
+    "hex-ids": replay.measure_hex_ids,
     "catch-up": catch_up.measure,
     "idle": idle.measure,
     "old-logs": idle.measure_among_old_logs,
     "live": live.measure,
+    "many": many.measure,
+    "group": group.measure,
+    "job-files": job_files.measure,
     "latency": latency.measure,
+    "behind": latency.measure_behind_a_backlog,
     "length": length.measure,
     "month": month.measure,
 }
-_BESIDE_MTAIL = {"replay", "idle", "old-logs"}
+_NEEDED_BY = {"mtail": {"replay", "idle", "old-logs"}, "strace": {"job-files"}}
 
 
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(MEASURES)))
 @click.option("--quick", is_flag=True, help="Use shorter logs and fewer trials: a rough look, not figures to quote.")
-def main(names: tuple[str, ...], quick: bool) -> None:
+@click.option(
+    "--python", default=sys.executable, help="Measure the alerter that this interpreter has, but for `month`."
+)
+def main(names: tuple[str, ...], quick: bool, python: str) -> None:
     """Take the named measures, or all. Exits with status 1 if a must is missed or a result is wrong."""
     names = names or tuple(MEASURES)
-    if _BESIDE_MTAIL.intersection(names) and not shutil.which("mtail"):
-        raise click.UsageError("mtail is not on PATH. On Debian or Ubuntu: apt install mtail")
+    for program, measures in _NEEDED_BY.items():
+        if measures.intersection(names) and not shutil.which(program):
+            raise click.UsageError(f"{program} is not on PATH. On Debian or Ubuntu: apt install {program}")
     compileall.compile_dir(Path(alerter.__file__).parent, quiet=1)  # as an installed copy is
     figures: list[Figure] = []
     wrong = []
@@ -41,7 +51,7 @@ def main(names: tuple[str, ...], quick: bool) -> None:
         note(f"\n{name}")
         with tempfile.TemporaryDirectory(prefix="alerter-bench-") as folder:
             try:
-                figures += MEASURES[name](Bench(Path(folder).resolve(), QUICK if quick else FULL))
+                figures += MEASURES[name](Bench(Path(folder).resolve(), QUICK if quick else FULL, python))
             except WrongResultError as error:
                 wrong.append(f"{name}: {error}")
     print_table(figures)

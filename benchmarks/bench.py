@@ -2,8 +2,10 @@
 
 import os
 import sys
-from dataclasses import dataclass
+import tempfile
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 
 @dataclass(frozen=True)
@@ -13,16 +15,22 @@ class Scale:
     window_s: float  # for which a running process is watched
     latency_trials: int
     runs_a_day: int  # in the simulated month
+    crowd: float  # of the runs in `group` and `many`, and of the files in a checkpoint
 
 
-FULL = Scale(log_size=1.0, pairs=5, window_s=30.0, latency_trials=200, runs_a_day=48)
-QUICK = Scale(log_size=0.25, pairs=1, window_s=10.0, latency_trials=20, runs_a_day=8)
+FULL = Scale(log_size=1.0, pairs=5, window_s=30.0, latency_trials=200, runs_a_day=48, crowd=1.0)
+QUICK = Scale(log_size=0.25, pairs=1, window_s=10.0, latency_trials=20, runs_a_day=8, crowd=0.25)
 
 
 @dataclass(frozen=True)
 class Bench:
     folder: Path  # empty, and deleted afterwards
     scale: Scale
+    python: str = sys.executable  # the one that has the build to be measured
+
+    def afresh(self) -> Self:
+        """The same, in an empty folder within this one."""
+        return replace(self, folder=Path(tempfile.mkdtemp(dir=self.folder)))
 
     @property
     def environment(self) -> dict[str, str]:

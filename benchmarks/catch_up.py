@@ -1,7 +1,5 @@
 """The daemon beside `alerter replay`, on a log that is there when it starts. Its start counts against it."""
 
-import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,7 +9,6 @@ from benchmarks.processes import median_ratio
 from benchmarks.verdicts import AtLeast, Figure
 from benchmarks.workloads import DENSE, NOISY, Workload
 
-_FIRST_SCAN_S = 1.0  # a log that is there for the first scan is history, whose incidents are not told
 _TARGETS = {
     NOISY: AtLeast("catching up, noisy log: speed against replay", "{:.2f}x", must=0.7, aim=1),
     DENSE: AtLeast("catching up, dense log: speed against replay", "{:.2f}x", must=0.7, aim=1),
@@ -35,12 +32,11 @@ def _speed(bench: Bench, workload: Workload) -> float:
 
 def _daemon_cpu_s(bench: Bench, workload: Workload, log: Path) -> float:
     """Until its status shows the crash on the last line."""
-    folder = Path(tempfile.mkdtemp(dir=bench.folder))
-    watched = folder / product.LOGS / "run.out"
+    bench = bench.afresh()
+    watched = bench.folder / product.LOGS / "run.out"
     watched.parent.mkdir()
-    with product.daemon(Bench(folder, bench.scale)) as daemon:
-        daemon.process.wait_until((folder / product.STATE / "status").exists, "the daemon to start")
-        time.sleep(_FIRST_SCAN_S)
+    with product.daemon(bench) as daemon:
+        daemon.wait_for_first_scan()
         watched.hardlink_to(log)
         daemon.process.wait_until(lambda: "crash" in daemon.open_rules(), "the crash")
         cpu_s = daemon.process.cpu_s

@@ -14,7 +14,7 @@ from benchmarks.processes import Running, Usage, usage_of
 from benchmarks.verdicts import AtMost, Figure
 from benchmarks.workloads import append, write_runs
 
-_CPU = AtMost("1,000 quiet logs: CPU against mtail", "{:.3f}x", must=1 / 4, aim=1 / 10)
+_CPU = AtMost("1,000 quiet logs: CPU against mtail", "{:.3f}x", must=0.1, aim=0.03)
 _MEMORY = AtMost("1,000 quiet logs: memory", "{:.1f} MiB", must=60, aim=45)
 _DESCRIPTORS = AtMost("1,000 quiet logs: descriptors", "{:.0f}", must=50)
 _CPU_AMONG_OLD = AtMost("10,000 old logs as well: CPU against mtail on the 1,000", "{:.3f}x", must=1 / 2, aim=1 / 10)

@@ -1,17 +1,15 @@
 """The daemon on 1,000 runs that each print a report every second, spread evenly over that second."""
 
 import time
-from collections.abc import Iterator, Mapping
-from itertools import cycle, islice
-from pathlib import Path
+from collections.abc import Iterator
 
 from benchmarks import product
 from benchmarks.bench import Bench, expect, note
 from benchmarks.processes import usage_of
 from benchmarks.verdicts import AtMost, Figure
-from benchmarks.workloads import Training, append, write_runs
+from benchmarks.workloads import train, write_runs
 
-_CPU = AtMost("1,000 live runs: CPU, of one core", "{:.1%}", must=0.25, aim=0.10)
+_CPU = AtMost("1,000 live runs: CPU, of one core", "{:.1%}", must=0.20, aim=0.10)
 _MEMORY = AtMost("1,000 live runs: peak memory", "{:.0f} MiB", must=200, aim=120)
 
 _RUNS = 1_000
@@ -26,9 +24,9 @@ def measure(bench: Bench) -> Iterator[Figure]:
     runs = write_runs(bench.folder / product.LOGS, _RUNS, steps=steps, age_s=3600)
     with product.daemon(bench) as daemon:
         daemon.wait_until_read(runs)
-        _train(runs, _WARM_UP_S)
+        train(runs, _WARM_UP_S)
         cpu_before, began = daemon.process.cpu_s, time.monotonic()
-        _train(runs, _WINDOWS * bench.scale.window_s)
+        train(runs, _WINDOWS * bench.scale.window_s)
         cpu_s, ended = daemon.process.cpu_s - cpu_before, time.monotonic()
         daemon.wait_until_read(runs)
         lag_s = time.monotonic() - ended
@@ -38,10 +36,3 @@ def measure(bench: Bench) -> Iterator[Figure]:
         usage = usage_of(daemon.process.pid)
     yield Figure(_CPU, cpu_s / (ended - began))
     yield Figure(_MEMORY, usage.peak_rss_mib)
-
-
-def _train(runs: Mapping[Path, Training], seconds: float) -> None:
-    began = time.monotonic()
-    for written, (path, training) in enumerate(islice(cycle(runs.items()), round(seconds * len(runs)))):
-        time.sleep(max(0.0, began + written / len(runs) - time.monotonic()))
-        append(path, training.report())

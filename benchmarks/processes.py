@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.bench import WrongResultError, note
+from benchmarks.bench import WrongResultError, expect, note
 
 _POLL_S = 0.02
 _TIMEOUT_S = 600.0
@@ -41,6 +41,24 @@ class Running:
     def cpu_s(self) -> float:
         """Since it started. This is the clock of `clock_getcpuclockid(3)`: /proc's ticks are too coarse for idling."""
         return time.clock_gettime(~self.pid << 3 | 2)
+
+    def stop(self) -> float:
+        """Send SIGTERM. Returns the seconds that it took to exit."""
+        began = time.monotonic()
+        self._process.terminate()
+        expect("the exit status after SIGTERM", self._process.wait(_TIMEOUT_S), 0)
+        return time.monotonic() - began
+
+    def count_file_calls(self, work: Callable[[], None]) -> int:
+        """The system calls that name a path or list a folder, while `work` runs. Tracing them slows the process."""
+        with tempfile.NamedTemporaryFile() as summary:
+            options = ["-f", "-qq", "-c", "-e", "trace=%file,getdents64", "-o", summary.name]
+            with subprocess.Popen(["strace", *options, "-p", str(self.pid)]) as tracer:
+                work()
+                expect("strace's exit status so far", tracer.poll(), None)
+                tracer.terminate()
+            rows = [line.split() for line in Path(summary.name).read_text().splitlines()]
+        return next(int(row[3]) for row in rows if row[-1] == "total")
 
     def wait_until(self, condition: Callable[[], object], what: str) -> None:
         give_up_at = time.monotonic() + _TIMEOUT_S

@@ -1,7 +1,7 @@
 """alerter as a user runs it, with every built-in rule on and a Slack sink."""
 
 import json
-import sys
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,8 +15,9 @@ from benchmarks import processes, webhook
 from benchmarks.bench import Bench, expect
 from benchmarks.workloads import Training, Workload
 
-_ALERTER = [sys.executable, "-P", "-m", "alerter"]
+_ALERTER = ["-P", "-m", "alerter"]
 _AUDIT = "alerts.jsonl"
+_FIRST_SCAN_S = 1.0
 STATE = "state"
 LOGS = "logs"
 
@@ -31,6 +32,11 @@ class Daemon:
         wanted = {str(path): training.step for path, training in runs.items()}
         self.process.wait_until(lambda: self.steps() == wanted, "every log to be read to its last step")
 
+    def wait_for_first_scan(self) -> None:
+        """A log that is there for the first scan is history, whose incidents are not told."""
+        self.process.wait_until((self.folder / STATE / "status").exists, "the daemon to start")
+        time.sleep(_FIRST_SCAN_S)
+
     def steps(self) -> dict[str | None, int | None]:
         """By log, as `alerter status` would show them."""
         status, _ = read_status(self.folder / STATE) or (None, 0)
@@ -42,7 +48,7 @@ class Daemon:
 
 
 def replay(bench: Bench, workload: Workload, log: Path) -> processes.Finished:
-    finished = processes.run([*_ALERTER, "replay", "--json", log], bench.environment)
+    finished = processes.run([bench.python, *_ALERTER, "replay", "--json", log], bench.environment)
     found = sorted((incident["rule"], incident["line"]) for incident in map(json.loads, finished.output.splitlines()))
     expect(f"the incidents in {log.name}", found, [("crash", workload.lines), ("non_finite", workload.lines - 1)])
     return finished
@@ -51,7 +57,7 @@ def replay(bench: Bench, workload: Workload, log: Path) -> processes.Finished:
 @contextmanager
 def daemon(bench: Bench, **keys: object) -> Iterator[Daemon]:
     with webhook.serving() as slack:
-        command: list[str | Path] = [*_ALERTER, "run", "--config", configure(bench.folder, slack, **keys)]
+        command: list[str | Path] = [bench.python, *_ALERTER, "run", "--config", configure(bench.folder, slack, **keys)]
         with processes.running(command, bench.environment) as process:
             yield Daemon(process, bench.folder, slack)
 
@@ -68,7 +74,12 @@ def configure(folder: Path, slack: webhook.Webhook, **keys: object) -> Path:
     return path
 
 
+def count_alerts(folder: Path) -> int:
+    """Of any kind. This is cheap enough to ask often."""
+    return (folder / _AUDIT).read_bytes().count(b"\n") if (folder / _AUDIT).exists() else 0
+
+
 def alerts(folder: Path) -> list[dict[str, Any]]:
     """The openings that were recorded."""
-    lines = (folder / _AUDIT).read_text().splitlines() if (folder / _AUDIT).exists() else []
+    lines = (folder / _AUDIT).read_text().split("\n")[:-1] if (folder / _AUDIT).exists() else []
     return [alert for alert in map(json.loads, lines) if alert["event"] == "opened"]

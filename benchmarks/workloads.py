@@ -4,9 +4,9 @@ import math
 import os
 import random
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import cycle, islice
 from pathlib import Path
 
 from benchmarks.chatter import chatter
@@ -19,7 +19,9 @@ _LOGS_A_FOLDER = 100
 class Training:
     """A healthy run, which prints seven fields a step with all their digits."""
 
-    def __init__(self, seed: int, planned_steps: int) -> None:
+    def __init__(self, seed: int, planned_steps: int, id_layout: str = "") -> None:
+        """With an `id_layout`, each report also has a random id, formatted by it."""
+        self._id_layout = id_layout
         self.step = 0
         self._planned_steps = planned_steps
         self._random = random.Random(seed)
@@ -37,9 +39,10 @@ class Training:
         self.step += 1
         lr = 3e-5 * min(self.step / _WARM_UP_STEPS, 1 - 0.9 * self.step / self._planned_steps)
         speed, memory = self._random.gauss(7150, 30), self._random.uniform(61.3, 61.5)
+        batch = f" batch_id:{self._random.getrandbits(64):{self._id_layout}}" if self._id_layout else ""
         return (
             f"Step {self.step} | loss:{loss} lr:{lr} tokens_per_second_per_gpu:{speed} "
-            f"peak_memory_active:{memory} peak_memory_alloc:{memory} peak_memory_reserved:72.189453125\n"
+            f"peak_memory_active:{memory} peak_memory_alloc:{memory} peak_memory_reserved:72.189453125{batch}\n"
         )
 
 
@@ -50,13 +53,14 @@ class Workload:
     name: str
     steps: int
     chatter_per_step: int  # lines
+    id_layout: str = ""
 
     @property
     def lines(self) -> int:
         return self.steps * (self.chatter_per_step + 1) + 1
 
     def scaled(self, factor: float) -> "Workload":
-        return Workload(self.name, round(self.steps * factor), self.chatter_per_step)
+        return replace(self, steps=round(self.steps * factor))
 
     def write(self, folder: Path) -> Path:
         path = folder / f"{self.name}-{self.steps}.log"
@@ -65,7 +69,7 @@ class Workload:
         return path
 
     def _lines(self) -> Iterator[str]:
-        training, noise = Training(0, self.steps), chatter()
+        training, noise = Training(0, self.steps, self.id_layout), chatter()
         for step in range(1, self.steps + 1):
             yield from islice(noise, self.chatter_per_step)
             yield training.report() if step < self.steps else training.nan_report()
@@ -74,6 +78,8 @@ class Workload:
 
 DENSE = Workload("dense", steps=200_000, chatter_per_step=0)
 NOISY = Workload("noisy", steps=40_000, chatter_per_step=49)
+HEX_IDS = Workload("hex-id", steps=85_000, chatter_per_step=0, id_layout="016x")  # 20 MB
+DECIMAL_IDS = replace(HEX_IDS, name="decimal-id", id_layout="d")
 
 
 def write_runs(folder: Path, count: int, *, steps: int, age_s: float) -> dict[Path, Training]:
@@ -86,6 +92,14 @@ def write_runs(folder: Path, count: int, *, steps: int, age_s: float) -> dict[Pa
         path.write_text(runs[path].reports(steps))
         date(path, time.time() - age_s)
     return runs
+
+
+def train(runs: Mapping[Path, Training], seconds: float, *, every_s: float = 1.0) -> None:
+    """Have each run print a report so often, with the runs' writes spread evenly."""
+    began, gap_s = time.monotonic(), every_s / len(runs)
+    for written, (path, training) in enumerate(islice(cycle(runs.items()), round(seconds / gap_s))):
+        time.sleep(max(0.0, began + written * gap_s - time.monotonic()))
+        append(path, training.report())
 
 
 def append(path: Path, text: str) -> None:

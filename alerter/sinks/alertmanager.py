@@ -17,6 +17,7 @@ from alerter.settings import Secret
 from alerter.sinks import http, wording
 from alerter.sinks.payload import timestamp
 from alerter.sinks.protocol import Notification, Receipt, SendError, Sink, UncertainSendError
+from alerter.sinks.text import printable
 
 _REPEAT_S = 60.0
 _LIFETIME_S = 5 * _REPEAT_S  # outlasts a restart of the daemon, or a few lost repeats
@@ -106,10 +107,16 @@ def _labels(incident: Incident) -> dict[str, str]:
 
 
 def _annotations(incident: Incident) -> dict[str, str]:
+    """Whatever may change, or differ between two daemons, is here and not among the labels."""
     annotations = {
         "summary": f"{wording.run_name(incident)}: {wording.summary(incident)}",
         "description": "\n".join(f"{label}: {text}" if label else text for label, text in wording.details(incident)),
         "job_id": incident.job.id if incident.job else "",
         "absorbed_by": incident.absorbed_by or "",
+        "cause": incident.cause or "",
     }
+    if checkpoint := incident.checkpoint:
+        annotations["checkpoint_step"] = "" if checkpoint.step is None else str(checkpoint.step)
+        annotations["checkpoint_path"] = printable(checkpoint.path or "")
+        annotations["checkpoint_checked"] = json.dumps(checkpoint.checked)
     return {name: value for name, value in annotations.items() if value}

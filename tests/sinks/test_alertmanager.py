@@ -5,6 +5,7 @@ from datetime import datetime
 import pytest
 from msgspec.structs import replace
 
+from alerter.model import Cause, Checkpoint
 from alerter.sinks.protocol import SendError
 from tests.sinks.examples import CRITICAL, RESOLVED, SPIKE, notification, sink
 
@@ -26,6 +27,21 @@ def test_every_peer_gets_an_alert_that_outlives_several_repeats(make_endpoint):
         assert peer.requests[0].path == "/api/v2/alerts"
         assert seconds_left(alert) > 3 * site.repeat_s
         assert alert["annotations"]["summary"] == "llama-sft: Loss jumped from 2.31 to 7.9"
+
+
+def test_the_cause_and_the_checkpoint_are_annotations_and_leave_the_alert_the_same(endpoint):
+    site = sink("alertmanager", url=[endpoint.url])
+    receipt = site.send(notification())
+    told = replace(SPIKE, cause=Cause.NCCL, checkpoint=Checkpoint(0, "/ckpt/checkpoint-0", checked=True))
+    assert site.send(replace(notification(told, "updated"), receipt=receipt)) == receipt
+    (alert,) = last_alerts(endpoint)
+    expected = {
+        "cause": "nccl",
+        "checkpoint_step": "0",
+        "checkpoint_path": "/ckpt/checkpoint-0",
+        "checkpoint_checked": "true",
+    }
+    assert alert["annotations"] | expected == alert["annotations"]
 
 
 def test_a_watchs_labels_are_made_valid_and_cannot_replace_ours(endpoint):

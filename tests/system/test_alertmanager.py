@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from alerter.model import Checkpoint
 from tests.sinks.examples import CRITICAL, SPIKE, notification, saying, sink
 
 ROOT = Path(__file__).parents[2]
@@ -32,6 +33,7 @@ def test_every_peer_holds_one_alert_from_the_opening_to_the_resolution():
     assert seen == {
         "opened": [["warning"]] * 2,
         "repeated": [["warning"]] * 2,
+        "checked": [["warning at /ckpt/checkpoint-200"]] * 2,
         "escalated": [["critical"]] * 2,
         "resolved": [[]] * 2,
         "awkward": [["warning"]] * 2,
@@ -40,7 +42,10 @@ def test_every_peer_holds_one_alert_from_the_opening_to_the_resolution():
 
 def firing(url):
     with urllib.request.urlopen(f"{url}/api/v2/alerts", timeout=30) as response:
-        return [alert["labels"]["severity"] for alert in json.load(response)]
+        told = [
+            (alert["labels"]["severity"], alert["annotations"].get("checkpoint_path")) for alert in json.load(response)
+        ]
+    return [" at ".join(filter(None, parts)) for parts in told]
 
 
 def live_through_an_incident(urls):
@@ -48,6 +53,7 @@ def live_through_an_incident(urls):
     stages = {
         "opened": notification(),
         "repeated": notification(replace(SPIKE, summary="Loss jumped to 12"), "updated", reminder=True),
+        "checked": notification(replace(SPIKE, checkpoint=Checkpoint(200, "/ckpt/checkpoint-200", True)), "updated"),
         "escalated": notification(CRITICAL, "updated", escalated=True),
         "resolved": notification(replace(CRITICAL, status="resolved"), "resolved"),
         "awkward": notification(replace(saying('"é\x1b\n'), labels={"a-b": "x", "9": "y", "é": ""})),
