@@ -296,6 +296,29 @@ class Checkpoint(Struct, frozen=True):
     checked: bool = False  # it was found whole on disk
 
 
+class ActionStatus(StrEnum):
+    PLANNED = "planned"
+    HELD = "held"  # it would be planned, but something speaks against it for now
+    BEGUN = "begun"
+    DONE = "done"
+    SKIPPED = "skipped"  # its time had come, but a last check spoke against it
+    FAILED = "failed"
+
+
+class Action(Struct, frozen=True):
+    """What is to be done, or has been done, to an incident's job."""
+
+    do: str  # cancel or requeue
+    status: ActionStatus
+    text: str
+    dry_run: bool = False
+
+    @property
+    def is_news(self) -> bool:
+        """People must hear of it, even where a message cannot be edited."""
+        return self.status not in (ActionStatus.HELD, ActionStatus.BEGUN)
+
+
 class Closure(StrEnum):
     """Why an incident was resolved although its trouble had not passed."""
 
@@ -336,6 +359,8 @@ class Incident(Struct, frozen=True, kw_only=True):
     time_lost_fraction: float | None = None  # of wall time, while it lasts
     stacks: list[str] = []  # what the run's processes were seen to do, as lines
     suspect_hosts: tuple[str, ...] = ()
+    action: Action | None = None
+    lasted_s: float | None = None  # once it has resolved; in a replay, by the log's clock
     traits: Traits = Traits()
 
     def to_json(self) -> dict[str, Any]:
@@ -345,6 +370,8 @@ class Incident(Struct, frozen=True, kw_only=True):
         fields["evidence"] = {name: json_safe(value) for name, value in self.evidence.items()}
         fields["quotes"] = [{"line": q.line, "text": q.text, "file": q.file or self.file} for q in self.quotes]
         fields["checkpoint"] = self.checkpoint and asdict(self.checkpoint)
+        if self.action:
+            fields["action"] = asdict(self.action)
         if self.stacks:
             fields["stacks"] = self.stacks
         if self.absorbed_by:

@@ -1,14 +1,18 @@
 """`alerter replay`: the incidents in finished logs."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
+from alerter.actions.replay import with_actions
+from alerter.actions.settings import ActionMatcher
 from alerter.cli.options import config_option, load_config
 from alerter.cli.replaying import Replay, replay
 from alerter.cli.terminal import console, print_json
+from alerter.figures import sentences
 from alerter.model import Incident, Severity
 from alerter.sinks.text import mask, printable
 
@@ -39,8 +43,9 @@ def command(files: tuple[str, ...], config_path: Path | None, as_json: bool, ful
     config = load_config(config_path)
     show = _show_json if as_json else _show_whole if full else _show_table
     severities = []
+    matcher = ActionMatcher(config.settings.actions)
     for run in replay(files, config):
-        show(run, config.secrets)
+        show(replace(run, incidents=list(with_actions(run.incidents, matcher))), config.secrets)
         severities += [incident.severity for incident in run.incidents]
     if fail_on and any(severity >= Severity(fail_on) for severity in severities):
         raise click.exceptions.Exit(1)
@@ -80,12 +85,16 @@ def _show_table(run: Replay, secrets: Collection[str]) -> None:
             Text(incident.severity.value, _STYLES[incident.severity]),
             Text(f"↳ {incident.rule}" if incident.absorbed_by else incident.rule),
             f"line {incident.end_line}" if incident.end_line else "",
-            Text(printable(mask(incident.summary, secrets))),
+            Text(printable(mask(_what_happened(incident), secrets))),
         )
     out = console()
     out.print(_title(run), style="bold")
     if run.incidents:
         out.print(table)
+
+
+def _what_happened(incident: Incident) -> str:
+    return sentences(incident.summary, incident.action.text) if incident.action else incident.summary
 
 
 def _title(run: Replay) -> str:

@@ -5,9 +5,11 @@ import re
 from collections.abc import Collection, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Annotated
 
-from msgspec import field
+from msgspec import Meta, field
 
+from alerter.actions.settings import ActionSettings
 from alerter.config import locations
 from alerter.config.convert import Converter
 from alerter.config.document import ConfigError, Node, normalise, read_document, read_text, unknown_name
@@ -39,6 +41,8 @@ class FileSettings(NotifySettings, frozen=True, kw_only=True):
     plugins: list[Node] = []
     sinks: Node | None = None
     heartbeat: Node | None = None
+    actions: list[ActionSettings] = []
+    actions_per_hour: Annotated[int, Meta(ge=1)] = 10  # more than a user's jobs hang, unless the cluster is at fault
 
 
 class Config:
@@ -146,8 +150,9 @@ class Config:
             self._check_names(digest.at("to"), "sink", self._sink_nodes)
         for route in self._root.at("routes").items():
             self._check_names(route.at("to"), "sink", self._sink_nodes)
+        for entry in (*self._root.at("routes").items(), *self._root.at("actions").items()):
             for key in ("rules", "rule"):
-                self._check_names(route.at(key), "rule", self.rule_names)
+                self._check_names(entry.at(key), "rule", self.rule_names)
 
     def _check_names(self, node: Node, what: str, known: Collection[str]) -> None:
         for item in node.items():

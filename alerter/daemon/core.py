@@ -15,6 +15,7 @@ from typing import TypeAlias
 
 from alerter.config.config import Config
 from alerter.daemon import health
+from alerter.daemon.actions import ActionScheduler
 from alerter.daemon.clock import DaemonClock
 from alerter.daemon.deadlines import DeadlineChecker
 from alerter.daemon.driver import MonitorDriver
@@ -72,6 +73,9 @@ class Core:
         self.jobs = JobLinker(store, self.runs, self.driver, self.tailer, clock)
         self.inspections = RunInspector(self.runs, self.monitors, clock, self.post)
         self.read_problems = ReadProblems(self.tailer, self.deadlines.restart_stall_timers)
+        self.actions = ActionScheduler(
+            store, self.runs, self.monitors, self.jobs, self.read_problems, self.notifier, clock, self.post
+        )
         self.health = HealthReporter(self.notifier, clock)
         self._watch(sinks)
         self.job_files = JobFileLinker(self.runs, self.monitors, self.jobs, self.tailer, clock, self.post)
@@ -106,6 +110,7 @@ class Core:
         self.monitors.faults.clear()
         self.notifier.reconfigure(sinks, config.notify, config.secrets)
         self.runs.reconfigure(config)
+        self.actions.reconfigure()
         self.monitors.rescan_deadlines()
         self._watch(sinks)
 
@@ -135,6 +140,7 @@ class Core:
     def prune(self) -> None:
         self.runs.prune()
         self.jobs.prune()
+        self.actions.prune()
         self.notifier.prune(self.clock.wall)
 
     def stop(self, timeout_s: float) -> None:

@@ -104,6 +104,7 @@ class Daemon:
         start_logging(self._state_dir, config.secrets)
         self._periodic_tasks = [
             _PeriodicTask(_TURN_S, lambda: core.take_requests(self._state_dir)),
+            _PeriodicTask(_TURN_S, core.actions.review),
             _PeriodicTask(_TURN_S, core.job_files.update),
             _PeriodicTask(_STATUS_S, core.check_health),
             _PeriodicTask(_STATUS_S, self._publisher.publish),

@@ -71,6 +71,7 @@ class DeadlineChecker:
                 monitor.excuse_silence(now)
             self._monitors.apply_job_states(run, monitor)
             self._monitors.report(run, monitor.tick(now))
+            run.read_at = None if was_blocked or is_partly_unread else now
             if has_read_history or record.rebuild:
                 self._close_leftovers(run, monitor, is_partly_unread)
         if not record.live:

@@ -33,7 +33,7 @@ class HistoryFilter:
         """The run's incidents that were reported, and have closed. This reads the whole incident log."""
         return self._notifier.closed_incidents(run_key)
 
-    def report(self, run: WatchedRun, changes: Iterable[Change]) -> None:
+    def report(self, run: WatchedRun, changes: Iterable[Change], *, from_history: bool = False) -> None:
         """Report live changes. An incident from the history is reported as opened when it is next updated."""
         for change in changes:
             known = self._reported.get(run.key, {}).get(change.incident.id)
@@ -44,7 +44,7 @@ class HistoryFilter:
             elif run.record.excluded:
                 continue
             elif change.kind != "resolved":
-                self._record(run, Change("opened", change.incident))
+                self._record(run, Change("opened", change.incident), from_history=from_history or change.kind != "opened")
             else:
                 self._notifier.archive(replace(change.incident, plot=None), self._clock.wall, _HISTORY)
 
@@ -59,7 +59,7 @@ class HistoryFilter:
 
     def report_open(self, run: WatchedRun, still_open: Iterable[Incident]) -> None:
         """Report the incidents that the history left open."""
-        self.report(run, (Change("opened", incident) for incident in still_open))
+        self.report(run, (Change("opened", incident) for incident in still_open), from_history=True)
 
     def refresh(self, reported: Iterable[Incident]) -> None:
         """Update the figures that `alerter history` shows, without notifying anyone."""
@@ -85,8 +85,8 @@ class HistoryFilter:
     def run_keys(self) -> list[str]:
         return list(self._reported)
 
-    def _record(self, run: WatchedRun, change: Change) -> None:
-        self._notifier.record(change, self._clock.wall, group=self._group_of(run))
+    def _record(self, run: WatchedRun, change: Change, *, from_history: bool = False) -> None:
+        self._notifier.record(change, self._clock.wall, group=self._group_of(run), from_history=from_history)
         if change.kind == "resolved":
             self._forget(run.key, change.incident.id)
         else:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from alerter.tailing.reports import ReadProblem
 from alerter.tailing.tailer import Tailer
@@ -25,6 +25,11 @@ class ReadProblems:
         elif was and not was.absent:
             log.info("%s can be read again", problem.subject)
             self._on_recovery(problem.subject)
+
+    def affect(self, paths: Iterable[str]) -> bool:
+        return bool(self._known) and any(
+            path in self._known or self._tailer.root_of(path) in self._known for path in paths
+        )
 
     def current(self) -> list[ReadProblem]:
         """A hung root can report neither the hang nor its recovery, so this asks the tailer."""

@@ -6,7 +6,7 @@ They must be readable by every later release, so they hold only plain values, ty
 
 from msgspec import Struct, field
 
-from alerter.model import JobState, Related
+from alerter.model import Action, JobState, Related
 from alerter.tailing.reports import Position
 
 FOUND_BY_SEARCH = "search"  # the `watch` of a metrics file that was tied to a run, rather than matched by a glob
@@ -45,6 +45,17 @@ class RunRecord(Struct, kw_only=True):
     step: int | None = None  # with the next, where a later job that continues the run would start
     last_save_step: int | None = None
     rebuild: Rebuild | None = None  # while its monitor is being rebuilt from the logs
+
+
+class ActionRecord(Struct, frozen=True):
+    """The action of one incident. Once it has been taken it is kept, so that it is counted and never repeated."""
+
+    action: Action
+    run_key: str
+    job_id: str
+    attempt: int
+    announced_at: float | None = None  # when people had been told of it, on the daemon's clock
+    taken_at: float | None = None  # in seconds since the epoch
 
 
 class JobRecord(Struct, frozen=True, kw_only=True):

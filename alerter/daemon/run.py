@@ -30,6 +30,7 @@ class WatchedRun:
     queued_due: float = math.inf  # its earliest entry in the heap of deadlines
     awaited: dict[str, bool] = field(default_factory=dict)  # logs to check before it is judged -> the check failed
     asked_at: float = 0.0  # when the wait for those began
+    read_at: float | None = None  # when they were last all read to their ends, and the run judged
     used_at: float = 0.0
 
     @property

@@ -19,6 +19,7 @@ class Case(Struct, kw_only=True):
     quote: Quote | None  # the line that decided it
     told_magnitude: float
     told_as: str = ""  # the rule under which an earlier monitor told it, by which it is routed and silenced
+    opened_time: float = 0.0  # on the clock of `run.now`
     before: str = ""
     explanation: str = ""  # a cause that the log shows, which replaces the rule's guess
     rollback: Rollback | None = None  # None if nothing shows where it happened

@@ -99,6 +99,7 @@ class Narrator:
             checkpoint=checkpoint,
             cause=finding.cause,
             closure=closure,
+            lasted_s=run.now - case.opened_time if resolution else None,
             time_lost_fraction=finding.time_lost_fraction,
             stacks=next((part.finding.stacks for part in (case, *members) if part.finding.stacks), []),
             suspect_hosts=tuple(sorted({host for part in (case, *members) for host in part.finding.suspect_hosts})),

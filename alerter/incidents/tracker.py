@@ -145,6 +145,7 @@ class IncidentTracker:
             step=self._step_of(finding, record),
             onset=run.progress if finding.onset_step is None else finding.onset_step,
             opened_at=run.reports,
+            opened_time=run.now,
             quote=Quote(record.line, record.text, run.file) if record else None,
             told_magnitude=finding.magnitude,
             is_relapse=bool(

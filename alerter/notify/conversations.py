@@ -21,6 +21,7 @@ class Conversation(Struct, frozen=True, kw_only=True, omit_defaults=True):
     reminders: int = 0  # since the opening or the last escalation
     summarised: bool = False  # it was only named in a summary, and has no message of its own
     receipt: Receipt = {}
+    actions: frozenset[str] = frozenset()  # what it has been told of its members' actions
 
     @property
     def key(self) -> str:

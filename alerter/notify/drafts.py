@@ -54,8 +54,9 @@ class Draft(Struct, frozen=True):
         """The conversation's state after this is delivered."""
         members = frozenset(incident.id for incident in self.incidents)
         receipt = receipt or self.message.receipt
+        actions = _action_news(self.incidents)
         if self.conversation and not self.is_alert:
-            return replace(self.conversation, members=members, severity=self.severity, receipt=receipt)
+            return replace(self.conversation, members=members, severity=self.severity, receipt=receipt, actions=actions)
         return Conversation(
             sink=self.entries[0].sink,
             subject=self.subject,
@@ -65,6 +66,7 @@ class Draft(Struct, frozen=True):
             alerted_at=wall,
             reminders=self.conversation.reminders + 1 if self.conversation and self.message.reminder else 0,
             receipt=receipt,
+            actions=actions,
         )
 
 
@@ -75,7 +77,8 @@ def draft_incident(entries: list[OutboxEntry], conversation: Conversation | None
     if conversation and not entry.is_resolution:
         escalated = incident.severity > conversation.severity
         reminder = entry.reminder and not escalated
-    event = _event(conversation, over=entry.is_resolution, needs_own_message=escalated or reminder)
+    action_news = _has_action_news([incident], conversation)
+    event = _event(conversation, over=entry.is_resolution, needs_own_message=escalated or reminder or action_news)
     message = Notification(
         event=event,
         incident=_as_open(incident) if event == "opened" else incident,
@@ -84,6 +87,7 @@ def draft_incident(entries: list[OutboxEntry], conversation: Conversation | None
         escalated=escalated,
         reminder=reminder,
         acknowledged=entry.acknowledged,
+        action_news=action_news,
         receipt=conversation.receipt if conversation else {},
     )
     return Draft(entries, conversation, [incident], incident.severity, message)
@@ -115,6 +119,7 @@ def draft_group(
         event=event,
         escalated=escalated,
         reminder=reminder,
+        action_news=_has_action_news(incidents, conversation),
         receipt=conversation.receipt if conversation else {},
     )
     return Draft(entries, conversation, incidents, severity, message)
@@ -142,6 +147,14 @@ def _event(conversation: Conversation | None, *, over: bool, needs_own_message: 
     if over:
         return "resolved"
     return "opened" if conversation.summarised and needs_own_message else "updated"
+
+
+def _action_news(incidents: list[Incident]) -> frozenset[str]:
+    return frozenset(it.action.text for it in incidents if it.action and it.action.is_news)
+
+
+def _has_action_news(incidents: list[Incident], conversation: Conversation | None) -> bool:
+    return conversation is not None and not _action_news(incidents) <= conversation.actions
 
 
 def _as_open(incident: Incident) -> Incident:

@@ -9,7 +9,7 @@ from enum import StrEnum
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from alerter.model import Incident, Severity
+from alerter.model import Action, Incident, Severity
 from alerter.store import Storage, Store
 
 TABLE = "incidents"
@@ -67,6 +67,7 @@ class IncidentRecord(Struct, kw_only=True, omit_defaults=True):
     acknowledged_by: str | None = None
     archived: str | None = None  # why it was only recorded, and offered to no sink
     about_sink: str | None = None  # it reports the failure of this sink, and so is not sent there
+    from_history: bool = False  # it opened in lines that were there before alerter first looked
     deliveries: dict[str, Delivery] = field(default={}, name="outcomes")  # by sink
 
     @property
@@ -123,7 +124,12 @@ class IncidentLog:
 
     def refresh(self, incident: Incident) -> None:
         if (record := self._open.get(incident.id)) and record.incident.severity == incident.severity:
-            record.incident = incident
+            record.incident = replace(incident, action=record.incident.action)
+            self._save(record)
+
+    def set_action(self, record: IncidentRecord, action: Action | None) -> None:
+        if action != record.incident.action:
+            record.incident = replace(record.incident, action=action)
             self._save(record)
 
     def archive(self, incident: Incident, why: str, wall: float) -> None:

@@ -20,7 +20,7 @@ from itertools import product
 from msgspec.structs import replace
 
 from alerter import figures
-from alerter.model import Change, Incident
+from alerter.model import Action, ActionStatus, Change, Incident
 from alerter.monitor.overview import Overview
 from alerter.notify import wording
 from alerter.notify.chart_sender import ChartSender
@@ -53,6 +53,7 @@ class Notifier:
         wake: Callable[[], None],
         secrets: Collection[str] = (),
     ) -> None:
+        self.action_of: Callable[[IncidentRecord], Action | None] = lambda _: None  # asked at each change
         self._store = store
         self._wake = wake
         self._incident_log = IncidentLog(store)
@@ -79,7 +80,13 @@ class Notifier:
             self._configure_sender(name, sink)
 
     def record(
-        self, change: Change, wall: float, *, group: RunGroup | None = None, about_sink: str | None = None
+        self,
+        change: Change,
+        wall: float,
+        *,
+        group: RunGroup | None = None,
+        about_sink: str | None = None,
+        from_history: bool = False,
     ) -> None:
         """Stage the incident and its outbox entries. Nothing is sent before `deliver`."""
         incident = masked(change.incident, self._secrets)
@@ -87,9 +94,18 @@ class Notifier:
         record = self._incident_log.add_change(incident, wall, group, about_sink)
         if not record:
             return
+        record.from_history |= from_history
+        self._incident_log.set_action(record, self.action_of(record))
         for queue in self._queues():
             self._offer(record, queue, wall)
         self._review(filter(None, (self._incident_log.get_open(related.id) for related in incident.absorbed)), wall)
+
+    def tell_action(self, incident_id: str, wall: float) -> None:
+        """Its action has changed. That goes out with its resolution, if that has come first."""
+        if record := self._incident_log.get(incident_id):
+            self._incident_log.set_action(record, self.action_of(record))
+            for queue in self._queues():
+                self._offer(record, queue, wall)
 
     def refresh(self, incident: Incident) -> None:
         """Keep an open incident's figures up to date for `history` and reminders. Nobody is told."""
@@ -98,6 +114,25 @@ class Notifier:
     def archive(self, incident: Incident, wall: float, reason: str) -> None:
         """Enter an incident in the history, and tell nobody."""
         self._incident_log.archive(masked(incident, self._secrets), reason, wall)
+
+    def open_records(self) -> list[IncidentRecord]:
+        return self._incident_log.open_records()
+
+    def open_record(self, incident_id: str) -> IncidentRecord | None:
+        return self._incident_log.get_open(incident_id)
+
+    def is_silenced(self, record: IncidentRecord) -> bool:
+        """Itself, or one of those that it absorbed."""
+        members = (self._incident_log.get_open(related.id) for related in record.incident.absorbed)
+        return any(self._silences.covering(part) for part in (record, *members) if part)
+
+    def is_delivered(self, record: IncidentRecord) -> bool:
+        """True if every sink for people that it is routed to has it as it stands; if there is none, every other."""
+        routed = [queue for queue in self._queues() if not self._router.reason_to_withhold(record, queue.name)]
+        awaited = [queue for queue in routed if queue.sink.for_people] or routed
+        deliveries = (record.deliveries.get(queue.name, Delivery()) for queue in awaited)
+        is_queued = any(record.incident.id in queue.outbox for queue in awaited)
+        return bool(awaited) and not is_queued and all(it.told_at is not None and not it.withheld for it in deliveries)
 
     def open_incidents(self) -> list[Incident]:
         return [record.incident for record in self._incident_log.open_records()]
@@ -163,10 +198,11 @@ class Notifier:
 
     def _offer(self, record: IncidentRecord, queue: SinkQueue, wall: float, *, reminder: bool = False) -> None:
         """Queue the incident for this sink, or record why not. A resolution goes only to sinks that got
-        the incident.
+        the incident, and waits for the outcome of an action that is under way.
         """
         if not record.is_open:
-            if queue.is_following(record):
+            action = record.incident.action
+            if queue.is_following(record) and not (action and action.status is ActionStatus.BEGUN):
                 queue.enqueue(record, wall)
             return
         reason = self._router.reason_to_withhold(record, queue.name)

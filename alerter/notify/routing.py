@@ -43,20 +43,13 @@ class Router:
         return None
 
     def _unrouted(self, incident: Incident, sink: str) -> WithheldReason | None:
-        routes = [route for route in self._routes if sink in route.to and self._matches(route, incident)]
+        routes = [route for route in self._routes if sink in route.to and route.matches(incident, self._globs)]
         if not routes:
             return WithheldReason.NO_ROUTE
         severity = incident.severity
         if incident.traits.is_good_news and self._notify_finished:
             severity = max(severity, Severity.WARNING)
         return None if any(severity >= route.min_severity for route in routes) else WithheldReason.BELOW_SEVERITY
-
-    def _matches(self, route: Route, incident: Incident) -> bool:
-        return (
-            (not route.rules or incident.rule in route.rules)
-            and (not route.paths or any(self._globs.matches(pattern, incident.file) for pattern in route.paths))
-            and route.labels.items() <= incident.labels.items()
-        )
 
     def _is_sent_with_parent(self, record: IncidentRecord, sink: str) -> bool:
         """True if this sink gets it as part of the incident that absorbed it."""

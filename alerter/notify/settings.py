@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Self
 
 from msgspec import Meta
 
-from alerter.model import Severity
+from alerter.model import Incident, Severity
+from alerter.notify.paths import PathGlobs
 from alerter.settings import Duration, Settings
 
 if TYPE_CHECKING:
@@ -31,16 +32,27 @@ class TimeZone(str):
         return cls(text)
 
 
-class Route(Settings, frozen=True, kw_only=True):
-    """An incident that meets every condition goes to these sinks. A list is met by any of its items."""
+class IncidentFilter(Settings, frozen=True, kw_only=True):
+    """Conditions that must all be met. A list is met by any of its items."""
 
     ALIASES: ClassVar[dict[str, str]] = {"severity": "min_severity"}
 
-    to: Annotated[list[str], Meta(min_length=1)]
     min_severity: Severity = Severity.WARNING
     rules: list[str] = []
     paths: list[str] = []  # globs
     labels: dict[str, str] = {}
+
+    def matches(self, incident: Incident, globs: PathGlobs) -> bool:
+        """Whatever its severity. `globs` has been given `paths`."""
+        return (
+            (not self.rules or incident.rule in self.rules)
+            and (not self.paths or any(globs.matches(pattern, incident.file) for pattern in self.paths))
+            and self.labels.items() <= incident.labels.items()
+        )
+
+
+class Route(IncidentFilter, frozen=True, kw_only=True):
+    to: Annotated[list[str], Meta(min_length=1)]
 
 
 class QuietHours(Settings, frozen=True, kw_only=True):

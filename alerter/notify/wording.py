@@ -55,8 +55,8 @@ def digest(runs: Sequence[Overview]) -> Bulletin:
 def listing(incidents: Sequence[Incident]) -> list[str]:
     """A sentence for each of a few. Of many, one sentence for each kind, and the names of the rest."""
     if len(incidents) <= MAX_SENTENCES:
-        return [_sentence(incident) for incident in incidents]
-    lines = []
+        return [*_actions(incidents), *map(_sentence, incidents)]
+    lines = _actions(incidents)
     for first, *others in _by_kind(incidents):
         lines.append(_sentence(first))
         if others:
@@ -66,6 +66,19 @@ def listing(incidents: Sequence[Incident]) -> list[str]:
             rest = f"{len(others):,} more {_outcome(first)}: {names}"
             lines += textwrap.wrap(rest, _NAMES_WIDTH, break_long_words=False, break_on_hyphens=False)
     return lines
+
+
+def _actions(incidents: Sequence[Incident]) -> list[str]:
+    """They come first, since a long list is cut. Of many at one stage, the first stands for the rest."""
+    by_stage = defaultdict(list)
+    for action in (incident.action for incident in incidents if incident.action):
+        by_stage[action.do, action.status].append(action.text)
+    if sum(map(len, by_stage.values())) <= MAX_SENTENCES:
+        return [text for texts in by_stage.values() for text in texts]
+    return [
+        f"{first} Likewise {figures.count(len(others), 'other job')}: see `alerter history`." if others else first
+        for first, *others in by_stage.values()
+    ]
 
 
 def _by_kind(incidents: Sequence[Incident]) -> list[list[Incident]]:

@@ -63,11 +63,11 @@ def _rows(notification: Notification) -> list[tuple[str, str]]:
     quiet = [("Quiet", "  or  ".join(offers))] if (offers := wording.commands(incident)) else []
     if notification.event == "opened" or notification.escalated:
         return [*wording.details(incident), _rule_row(incident), *quiet]
-    if notification.reminder:
+    if notification.reminder and not notification.action_news:
         return quiet
     if incident.status == "resolved":
         return []
-    return [row for row in wording.details(incident) if row[0] in ("Cost", "Also")]
+    return [row for row in wording.details(incident) if row[0] in ("Cost", "Also", "Action")]
 
 
 class ConsoleSink(Sink):

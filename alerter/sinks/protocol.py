@@ -25,6 +25,7 @@ class Notification(Struct, frozen=True, kw_only=True):
     escalated: bool = False  # more severe than in the last message to this sink
     reminder: bool = False  # nothing changed: it is still open
     acknowledged: bool = False
+    action_news: bool = False  # since the last message, an action has been planned or has had its outcome
     receipt: Receipt = {}
 
 
@@ -39,6 +40,7 @@ class Bulletin(Struct, frozen=True, kw_only=True):
     event: ChangeKind = "opened"  # a group's message is updated and resolved like an incident's
     escalated: bool = False
     reminder: bool = False
+    action_news: bool = False
     receipt: Receipt = {}
 
 

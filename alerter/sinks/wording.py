@@ -55,7 +55,7 @@ def recovered(incident: Incident) -> bool:
 
 def deserves_new_message(message: Notification | Bulletin) -> bool:
     """True if a sink that cannot edit its messages should post a new one for this."""
-    if message.event == "opened" or message.escalated or message.reminder:
+    if message.event == "opened" or message.escalated or message.reminder or message.action_news:
         return True
     if isinstance(message, Bulletin):
         return message.event == "resolved" and not (message.incidents and all(map(ended, message.incidents)))
@@ -137,11 +137,12 @@ def event_label(notification: Notification) -> str:
 
 
 def explanation_rows(incident: Incident) -> list[tuple[str, str]]:
-    """The labelled rows that follow the summary: cost, what came before, advice and outcome."""
+    """The labelled rows that follow the summary: cost, what came before, advice, action and outcome."""
     pairs = [
         ("Cost", incident.cost),
         ("Before", incident.before),
         ("Next", "" if recovered(incident) else incident.advice),
+        ("Action", incident.action.text if incident.action else ""),
         ("Outcome", incident.resolution),
     ]
     return [(question, tidy(answer, _SENTENCE_LENGTH)) for question, answer in pairs if answer]

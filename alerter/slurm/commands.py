@@ -11,6 +11,7 @@ from alerter.slurm.output import Attempt, QueueRow
 from alerter.slurm.scope import Scope
 
 TIMEOUT_S = 30.0  # squeue gives up on a dead controller after about ten seconds
+_OWN_DEFAULTS = ("SQUEUE_", "SACCT_", "SINFO_", "SCANCEL_", "SCONTROL_")  # they would filter or reshape a command
 _IDS_PER_SACCT = 2000  # they are one argument, and Linux takes none over 128 KiB
 
 
@@ -40,7 +41,7 @@ def squeue(scopes: Sequence[Scope]) -> tuple[list[QueueRow], list[str]]:
         arguments.append("--user=" + ",".join(sorted({user for scope in scopes for user in scope.user_names(me)})))
     if all(scope.account for scope in scopes):
         arguments.append("--account=" + ",".join(sorted({account for scope in scopes for account in scope.account})))
-    rows, unreadable = output.read_squeue(_run(arguments))
+    rows, unreadable = output.read_squeue(run(arguments))
     if unreadable and not rows:
         raise SlurmError("squeue does not print what it is asked for: is it a site's wrapper?")
     return [row for row in rows if any(scope.includes(row.user, row.account, me) for scope in scopes)], unreadable
@@ -53,13 +54,12 @@ def sacct(job_ids: Collection[str], cluster: str) -> dict[str, list[Attempt]]:
     ids = sorted(job_ids)
     attempts: dict[str, list[Attempt]] = {}
     for start in range(0, len(ids), _IDS_PER_SACCT):
-        attempts |= output.read_sacct(_run([*arguments, f"--jobs={','.join(ids[start : start + _IDS_PER_SACCT])}"]))
+        attempts |= output.read_sacct(run([*arguments, f"--jobs={','.join(ids[start : start + _IDS_PER_SACCT])}"]))
     return attempts
 
 
-def _run(arguments: list[str]) -> str:
-    # The user's SQUEUE_* and SACCT_* defaults would filter or reshape the output.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SACCT_"))}
+def run(arguments: list[str]) -> str:
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(_OWN_DEFAULTS)}
     environment |= {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
     try:
         done = subprocess.run(

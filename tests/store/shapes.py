@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec import inspect
 
-from alerter.daemon.rows import FileRecord, JobRecord, RunRecord
+from alerter.daemon.rows import ActionRecord, FileRecord, JobRecord, RunRecord
 from alerter.notify.conversations import Conversation
 from alerter.notify.incident_log import IncidentRecord
 from alerter.notify.outbox import OutboxEntry
@@ -19,6 +19,7 @@ from alerter.store import schema
 from alerter.store.database import UndecodableRow
 
 ROWS = {
+    "actions": ActionRecord,
     "daemon": float,
     "files": FileRecord,
     "runs": RunRecord,

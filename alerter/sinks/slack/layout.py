@@ -71,6 +71,12 @@ def stacks(incident: Incident) -> SlackMessage | None:
     return _message(first_line, [markup.section(first_line), markup.preformatted(lines)], lines)
 
 
+def action(incident: Incident) -> SlackMessage | None:
+    """What is to be done to the job, or what came of that, for the thread."""
+    rows = [row for row in wording.explanation_rows(incident) if row[0] == "Action"]
+    return _message(rows[0][1], _labelled(rows), ()) if rows else None
+
+
 def related(absorbed: Sequence[Related]) -> SlackMessage:
     lines = [wording.related(each) for each in absorbed]
     return _message(f"Also: {lines[0]}", _labelled([("Also", line) for line in lines]), lines[1:])
@@ -79,7 +85,8 @@ def related(absorbed: Sequence[Related]) -> SlackMessage:
 def brief(notification: Notification, pings: Sequence[str]) -> SlackMessage:
     """An escalation, a reminder or a resolution, for readers who have already seen the details."""
     incident = notification.incident
-    rows = [row for row in wording.explanation_rows(incident) if row[0] == "Next" and incident.status == "open"]
+    wanted = ("Next", "Action") if incident.status == "open" else ("Action",)
+    rows = [row for row in wording.explanation_rows(incident) if row[0] in wanted]
     headline = wording.headline(notification)
     blocks = [markup.section(headline), *_labelled(rows), *_commands(notification)]
     return _message(headline, blocks, (answer for _, answer in rows), pings)

@@ -26,6 +26,7 @@ class SlackThread:
     detail_ts      the reply that quotes the log; empty if the thread takes no replies
     detail_crc     of what that reply says
     stacks_ts      likewise, with stacks_crc, for the reply that shows the ranks' stacks
+    action_done_ts and so on: likewise for each stage of an action that the thread has been told of
     absorbed       the ids of the related incidents that the thread shows
     """
 
@@ -48,6 +49,8 @@ class SlackThread:
             self._sync_absorbed(incident)
             if is_new:
                 return
+            if notification.action_news and incident.action:
+                self._sync_reply(f"action_{incident.action.status}", layout.action(incident))
             if incident.status == "open":
                 self._broadcast(layout.brief(notification, pings), incident.severity, notification)
             elif notification.event == "resolved" and wording.deserves_new_message(notification):
