@@ -29,6 +29,7 @@ from alerter.model import (
 )
 from alerter.observations.inspection import Condition, Inspection
 from alerter.observations.inspection_text import inspection_details, inspection_summary
+from alerter.observations.queue import blocker_of
 from alerter.parsing.format import Format, Signature
 from alerter.quantiles import median
 from alerter.rules.protocol import Relations, Rule, RuleSettings, Verdict
@@ -109,6 +110,7 @@ __all__ = [
     "Vendor",
     "Verdict",
     "beyond_limit",
+    "blocker_of",
     "count",
     "duration",
     "excerpt",

@@ -51,6 +51,8 @@ def _change(job: TrackedJob, listing: Listing) -> str:
         return "it is another user's"
     if listing.state != job.state.state:
         return f"it is {listing.state} by now"
+    if job.state.reason:
+        return "" if listing.reason == job.state.reason else "it waits for another reason by now"
     return "" if listing.started == job.started else "it has been started again since"
 
 

@@ -29,6 +29,7 @@ from alerter.daemon.runs import RunRegistry
 from alerter.model import Action, ActionStatus, Incident, JobState
 from alerter.notify.incident_log import KEEP_S, IncidentRecord
 from alerter.notify.notifier import Notifier
+from alerter.observations.queue import blocker_of
 from alerter.slurm import commands
 from alerter.slurm.job import TrackedJob
 from alerter.store import Store
@@ -123,7 +124,7 @@ class ActionScheduler:
                 "this attempt has been acted on already",
             ),
             (not _is_open_to(settings, job), "it is not running"),
-            (not run.own_logs or self._read_problems.affect(run.logs), "its logs cannot be read"),
+            (self._read_problems.affect(run.logs) or not (run.own_logs or blocker_of(job)), "its logs cannot be read"),
             (len(earlier) >= settings.at_most, wording.too_often(settings, len(earlier))),
             (
                 settings.do == "requeue" and not (checkpoint and checkpoint.checked),
@@ -181,5 +182,7 @@ class ActionScheduler:
 
 
 def _is_open_to(settings: ActionSettings, job: JobState) -> bool:
+    if blocker_of(job):
+        return settings.do == "cancel"
     can_revive = settings.do == "requeue" and settings.after <= _REMEMBERED_S and job.successor is None
     return job.state == "RUNNING" or (can_revive and job.state in _FAILURES)

@@ -44,7 +44,9 @@ class HistoryFilter:
             elif run.record.excluded:
                 continue
             elif change.kind != "resolved":
-                self._record(run, Change("opened", change.incident), from_history=from_history or change.kind != "opened")
+                self._record(
+                    run, Change("opened", change.incident), from_history=from_history or change.kind != "opened"
+                )
             else:
                 self._notifier.archive(replace(change.incident, plot=None), self._clock.wall, _HISTORY)
 

@@ -10,6 +10,7 @@ from collections import defaultdict
 from fnmatch import fnmatch
 
 from alerter.config.watch import Watch
+from alerter.daemon.blocked_jobs import BlockedJobs
 from alerter.daemon.clock import DaemonClock
 from alerter.daemon.driver import MonitorDriver
 from alerter.daemon.job_links import JobLink, JobLinks, continues_from, log_keys
@@ -37,6 +38,7 @@ class JobLinker:
     ) -> None:
         self._runs, self._driver, self._tailer, self._clock = runs, driver, tailer, clock
         self.waiting: list[TrackedJob] = []  # the queued jobs of the watched scopes, as of the last poll
+        self._blocked = BlockedJobs(runs, driver, self.watch_for)
         self._me = commands.my_name()
         self._links = JobLinks(store)
         self._followed: set[str] = set()
@@ -56,7 +58,7 @@ class JobLinker:
     def job_of(self, run: WatchedRun) -> TrackedJob | None:
         """The run's latest job, with its working directory, hosts and cluster."""
         link = self._links.of_run(run.key)
-        return link.job if link else None
+        return link.job if link else self._blocked.by_run.get(run.key)
 
     def watch_for(self, job: TrackedJob) -> Watch | None:
         """The first `slurm` watch that takes the job."""
@@ -78,6 +80,7 @@ class JobLinker:
                     self._runs.stage(run)  # in the same commit as the link: the tracker reports an end only once
                 link.run = run.key
                 self._links.put(link)
+        self._blocked.update([job for job in poll.waiting if not self._has_run(job)], poll.jobs)
         self._follow()
 
     def choose_run(self, path: str, log: FileRecord, watch: Watch) -> WatchedRun:
@@ -93,6 +96,10 @@ class JobLinker:
         """True if it had ended before the daemon first started."""
         ended_at = (job.started or 0) + job.state.elapsed_s
         return job.ended and self._links.get(job.state.id) is None and ended_at < self._since - 1
+
+    def _has_run(self, job: TrackedJob) -> bool:
+        link = self._links.get(job.state.id)
+        return link is not None and self._runs.get(link.run) is not None
 
     def _note(self, job: TrackedJob) -> JobLink:
         link = self._links.get(job.state.id) or JobLink(job, self._clock.wall)

@@ -4,6 +4,7 @@ A task of an array is always named as 4242_7, since its raw id may stand for the
 """
 
 import os
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from alerter.observations.hosts import expand_hosts
 from alerter.slurm.commands import SlurmError, run
 from alerter.slurm.job import TrackedJob
 
-_LISTED = "%i|%U|%T|%S|%P|%D|%x|%n"
+_LISTED = "%i|%U|%T|%S|%P|%D|%x|%n|%r"
 _USABLE = ("idle", "allocated", "mixed", "completing", "planned")
 
 
@@ -25,26 +26,31 @@ class Listing(NamedTuple):
     node_count: int
     excluded: list[str]
     required: list[str]
+    reason: str
 
 
 def find(job: TrackedJob) -> Listing | None:
+    asked = job.state.id.partition("_[")[0]
     try:
-        text = _run(job, "squeue", "--noheader", "--states=all", f"--jobs={job.state.id}", f"--format={_LISTED}")
+        text = _run(job, "squeue", "--noheader", "--all", "--states=all", f"--jobs={asked}", f"--format={_LISTED}")
     except SlurmError as error:
         if "Invalid job id" in str(error):
             return None
         raise
     for line in text.splitlines():
         match line.replace("(null)", "").split("|"):
-            case [job.state.id, uid, state, start, partition, count, excluded, required] if uid.isdecimal():
+            case [job.state.id, uid, state, start, partition, count, excluded, required, reason] if uid.isdecimal():
                 started = float(start) if start.isdecimal() else None
                 nodes = int(count) if count.isdecimal() else len(job.hosts)
-                return Listing(int(uid), state, started, partition, nodes, *map(expand_hosts, (excluded, required)))
+                return Listing(
+                    int(uid), state, started, partition, nodes, expand_hosts(excluded), expand_hosts(required), reason
+                )
     return None
 
 
 def cancel(job: TrackedJob) -> None:
-    _run(job, "scancel", job.state.id)
+    """scancel takes a range of tasks, but not with the `%4` that says how many may run at once."""
+    _run(job, "scancel", re.sub(r"%\d+", "", job.state.id))
 
 
 def requeue(job: TrackedJob) -> None:

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import asdict, replace
 
-from alerter.model import Quote, Severity
+from alerter.model import Action, ActionStatus, Quote, Severity
 from alerter.sinks.protocol import MessageRefusedError, SendError
 from tests.sinks.examples import CRITICAL, ENDED, RESOLVED, SPIKE, bulletin, notification, sink
 
@@ -44,6 +44,16 @@ def test_a_reminder_is_broadcast_with_the_command_that_ends_reminders(slack, bot
     assert slack.messages[-1].broadcast
     assert slack.messages[-1].text.startswith("🔴 Still critical after 30 min")
     assert "alerter ack 7f3a9c01de" in slack.messages[-1].shown
+
+
+def test_an_action_is_announced_on_the_message_and_its_outcome_is_a_reply(slack, bot):
+    planned = Action("requeue", ActionStatus.PLANNED, "Job 4242 will be requeued.")
+    receipt = bot.send(notification(replace(SPIKE, action=planned)))
+    assert planned.text in slack.parents[0].shown
+    done = replace(SPIKE, action=Action("requeue", ActionStatus.DONE, "Job 4242 was requeued."))
+    for _ in range(2):
+        receipt = bot.send(notification(done, "updated", action_news=True, receipt=receipt))
+    assert [reply.text for reply in slack.replies(slack.parents[0])[1:]] == ["Job 4242 was requeued."]
 
 
 def test_an_acknowledgement_shows_on_the_message(slack, bot, receipt):
