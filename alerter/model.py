@@ -226,6 +226,14 @@ class Traits(Struct, frozen=True, kw_only=True):
     is_good_news: bool = False
 
 
+class NodeFault(Struct, frozen=True):
+    """Trouble that a bad node may have caused."""
+
+    kind: str  # as a later alert recalls it: "a hang"
+    hosts: tuple[str, ...] = ()  # those that the evidence points at; left empty, it may be any of the job's
+    is_of_node: bool = False  # the program is an unlikely cause
+
+
 class Finding(Struct, kw_only=True):
     """A rule's verdict that something is wrong. The first opens an incident, and later ones replace its figures."""
 
@@ -253,6 +261,7 @@ class Finding(Struct, kw_only=True):
     stacks: list[str] = []  # what the run's processes were seen to do, as lines
     suspect_hosts: tuple[str, ...] = ()  # that a requeue should keep off
     traits: Traits | None = None  # if not its rule's
+    node_fault: NodeFault | None = None
 
 
 class Doubt(Struct, frozen=True):
@@ -362,6 +371,7 @@ class Incident(Struct, frozen=True, kw_only=True):
     action: Action | None = None
     lasted_s: float | None = None  # once it has resolved; in a replay, by the log's clock
     traits: Traits = Traits()
+    node_fault: NodeFault | None = None
 
     def to_json(self) -> dict[str, Any]:
         """The public form: what `replay --json` prints and machine sinks receive."""

@@ -19,6 +19,7 @@ from alerter.model import (
     Finding,
     Incident,
     JobState,
+    NodeFault,
     Quote,
     Record,
     Recovery,
@@ -27,9 +28,11 @@ from alerter.model import (
     Topic,
     Traits,
 )
+from alerter.observations.hosts import expand_hosts
 from alerter.observations.inspection import Condition, Inspection
 from alerter.observations.inspection_text import inspection_details, inspection_summary
 from alerter.observations.queue import blocker_of
+from alerter.observations.launches import LaunchProfile, nearest
 from alerter.parsing.format import Format, Signature
 from alerter.quantiles import median
 from alerter.rules.protocol import Relations, Rule, RuleSettings, Verdict
@@ -77,7 +80,9 @@ __all__ = [
     "Inspection",
     "JobState",
     "Launch",
+    "LaunchProfile",
     "MessageRefusedError",
+    "NodeFault",
     "Notification",
     "OverflowBurst",
     "Phase",
@@ -117,10 +122,12 @@ __all__ = [
     "excursion_finding",
     "excursion_outlook",
     "excursion_recovery",
+    "expand_hosts",
     "inspection_details",
     "inspection_summary",
     "is_loss",
     "median",
+    "nearest",
     "number",
     "size",
     "skipped_steps",

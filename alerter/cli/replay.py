@@ -10,7 +10,7 @@ import click
 from alerter.actions.replay import with_actions
 from alerter.actions.settings import ActionMatcher
 from alerter.cli.options import config_option, load_config
-from alerter.cli.replaying import Replay, replay
+from alerter.cli.replaying import Replay, replay, runs_of
 from alerter.cli.terminal import console, print_json
 from alerter.figures import sentences
 from alerter.model import Incident, Severity
@@ -33,6 +33,7 @@ def command(files: tuple[str, ...], config_path: Path | None, as_json: bool, ful
     """Show the incidents in finished logs. Nothing is sent or stored.
 
     Files of one run, such as X.out and X.err, are read together. A file may be gzipped, and - is standard input.
+    Each run is compared with those before it.
 
     \b
     Examples:
@@ -44,7 +45,7 @@ def command(files: tuple[str, ...], config_path: Path | None, as_json: bool, ful
     show = _show_json if as_json else _show_whole if full else _show_table
     severities = []
     matcher = ActionMatcher(config.settings.actions)
-    for run in replay(files, config):
+    for run in replay(runs_of(files, config)):
         show(replace(run, incidents=list(with_actions(run.incidents, matcher))), config.secrets)
         severities += [incident.severity for incident in run.incidents]
     if fail_on and any(severity >= Severity(fail_on) for severity in severities):

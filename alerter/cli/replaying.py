@@ -13,14 +13,17 @@ from alerter.cli import workers
 from alerter.cli.options import UnreadableError
 from alerter.cli.reading import read_log
 from alerter.jobfiles.names import metrics_kind
+from alerter.incidents.nodes import NodeSuspicion, suspicion_of, with_node_advice
 from alerter.model import Incident
 from alerter.monitor.files import is_metrics_file_name
 from alerter.monitor.monitor import Monitor
 from alerter.monitor.policy import Policy
 from alerter.monitor.replay import RunFiles
 from alerter.monitor.replay import replay as replay_run
+from alerter.observations.launches import LaunchProfile
 from alerter.run.history import POINTS
 from alerter.run.naming import run_key
+from alerter.run.same_work import may_be_slower
 from alerter.sinks.text import printable
 from alerter.tailing.names import spell
 
@@ -40,11 +43,15 @@ class Replay:
 
 
 @dataclass(frozen=True)
-class _Run:
+class RunLogs:
     key: str
     name: str
     policy: Policy
     paths: list[str]  # as given, in reading order
+
+    @classmethod
+    def of(cls, key: str, name: str, policy: Policy, paths: list[str]) -> "RunLogs":
+        return cls(key, name, policy, _in_reading_order(paths))
 
     def open(self, points: int) -> tuple[Monitor, RunFiles]:
         monitor = Monitor(self.key, self.name, self.policy, points=points)
@@ -58,31 +65,35 @@ class _Outcome:
     monitor: Monitor | bytes  # or its snapshot
     incidents: list[Incident]
     notes: list[str]
+    launches: list[LaunchProfile]
 
 
-def replay(paths: Sequence[str], config: "Config", *, points: int = POINTS) -> Iterator[Replay]:
-    """In the order of their first files, however many cores share the work."""
-    runs = _runs(paths, config)
-    tasks = [partial(_unless_unreadable, _replay_run, run, points) for run in runs]
-    outcomes = workers.in_parallel(tasks) if _is_worth_workers(runs) else (task() for task in tasks)
+def replay(runs: list[RunLogs], *, points: int = POINTS) -> Iterator[Replay]:
+    """In order, however many cores share the work. Each is compared with those before it."""
+    launches: list[LaunchProfile] = []
+    suspicions: list[NodeSuspicion] = []
+    tasks = [partial(_unless_unreadable, partial(_replay_run, launches), run, points) for run in runs]
+    outcomes = _in_parallel(tasks, launches) if _is_worth_workers(runs) else (task() for task in tasks)
     for run, outcome in _readable(runs, outcomes):
         files, monitor = [spell(path) for path in run.paths], outcome.monitor
+        incidents = [with_node_advice(incident, suspicions) for incident in outcome.incidents]
+        launches += outcome.launches
+        suspicions += filter(None, map(suspicion_of, incidents))
         for note in outcome.notes:
             click.echo(printable(f"{files[0]}: {note}"), err=True)
-        yield Replay(
-            files, Monitor.restore(monitor, run.policy) if isinstance(monitor, bytes) else monitor, outcome.incidents
-        )
+        yield Replay(files, Monitor.restore(monitor, run.policy) if isinstance(monitor, bytes) else monitor, incidents)
 
 
 def each_run(
     paths: Sequence[str], config: "Config", work: Callable[[Monitor, RunFiles], T], *, points: int = POINTS
 ) -> Iterator[T]:
     """One run at a time, in the order of their first files."""
-    runs = _runs(paths, config)
+    runs = runs_of(paths, config)
     return (result for _, result in _readable(runs, (_unless_unreadable(work, run, points) for run in runs)))
 
 
-def _runs(paths: Sequence[str], config: "Config") -> list[_Run]:
+def runs_of(paths: Sequence[str], config: "Config") -> list[RunLogs]:
+    """In the order of their first files."""
     files_by_run: dict[str, dict[str, str]] = {}
     for path in paths:
         resolved = _resolved(path)
@@ -92,7 +103,7 @@ def _runs(paths: Sequence[str], config: "Config") -> list[_Run]:
     for files in files_by_run.values():
         first = next(iter(files))
         watch = config.watch_for(first)
-        runs.append(_Run(*watch.run_of(first), watch.policy, _in_reading_order(list(files.values()))))
+        runs.append(RunLogs.of(*watch.run_of(first), watch.policy, list(files.values())))
     return runs
 
 
@@ -110,21 +121,31 @@ def _join_metrics_files(files_by_run: dict[str, dict[str, str]]) -> None:
             files_by_run[log] |= files_by_run.pop(key)
 
 
-def _is_worth_workers(runs: list[_Run]) -> bool:
+def _is_worth_workers(runs: list[RunLogs]) -> bool:
     paths = [path for run in runs for path in run.paths]
-    if len(runs) < 2 or workers.cores() < 2 or STDIN in paths:  # a worker has no standard input
+    has_stream = STDIN in paths or any(os.path.exists(path) and not os.path.isfile(path) for path in paths)
+    if len(runs) < 2 or workers.cores() < 2 or has_stream:  # a stream cannot be read again
         return False
     return sum(os.path.getsize(path) for path in paths if os.path.isfile(path)) >= PARALLEL_BYTES
 
 
-def _unless_unreadable(work: Callable[[Monitor, RunFiles], T], run: _Run, points: int) -> T | UnreadableError:
+def _in_parallel(
+    tasks: Sequence[Callable[[], _Outcome | UnreadableError]], launches: list[LaunchProfile]
+) -> Iterator[_Outcome | UnreadableError]:
+    """Workers know of no earlier run, so one that may be slower than such a run is replayed again here."""
+    for task, outcome in zip(tasks, workers.in_parallel(tasks), strict=True):
+        profiles = outcome.launches if isinstance(outcome, _Outcome) else []
+        yield task() if any(may_be_slower(launch, other) for launch in profiles for other in launches) else outcome
+
+
+def _unless_unreadable(work: Callable[[Monitor, RunFiles], T], run: RunLogs, points: int) -> T | UnreadableError:
     try:
         return work(*run.open(points))
     except UnreadableError as error:
         return error
 
 
-def _readable(runs: list[_Run], results: Iterable[T | UnreadableError]) -> Iterator[tuple[_Run, T]]:
+def _readable(runs: list[RunLogs], results: Iterable[T | UnreadableError]) -> Iterator[tuple[RunLogs, T]]:
     """A file that cannot be read stops only its own run, and the command fails once the others are done."""
     is_complete = True
     for run, result in zip(runs, results, strict=True):
@@ -137,12 +158,13 @@ def _readable(runs: list[_Run], results: Iterable[T | UnreadableError]) -> Itera
         raise click.exceptions.Exit(UnreadableError.exit_code)
 
 
-def _replay_run(monitor: Monitor, contents: RunFiles) -> _Outcome:
+def _replay_run(launches: list[LaunchProfile], monitor: Monitor, contents: RunFiles) -> _Outcome:
+    monitor.recall(launches)
     incidents = replay_run(monitor, contents)
     notes = [f"{fault.component} raised, and was left out: {fault.error}" for fault in monitor.take_faults()]
     if not monitor.history.series and not monitor.view.launch.reports:
         notes.append("no training progress was recognised; `alerter parse` shows what was")
-    return _Outcome(monitor.snapshot() if workers.is_worker() else monitor, incidents, notes)
+    return _Outcome(monitor.snapshot() if workers.is_worker() else monitor, incidents, notes, monitor.profiles())
 
 
 def _resolved(path: str) -> str:

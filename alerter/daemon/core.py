@@ -23,10 +23,13 @@ from alerter.daemon.health import HealthReporter, Problem
 from alerter.daemon.inspections import RunInspector
 from alerter.daemon.job_files import JobFileLinker
 from alerter.daemon.jobs import JobLinker
+from alerter.daemon.launch_history import LaunchHistory
 from alerter.daemon.monitors import Monitors
+from alerter.daemon.node_history import NodeHistory
 from alerter.daemon.read_problems import ReadProblems
 from alerter.daemon.run import RunTables
 from alerter.daemon.runs import RunRegistry
+from alerter.daemon.sweeps import SweepReporter
 from alerter.inspection.inspector import Inspected
 from alerter.jobfiles.finder import Located
 from alerter.notify.notifier import Notifier
@@ -66,7 +69,17 @@ class Core:
         logs = dict(tables.logs.items())
         self.notifier = Notifier(store, sinks, config.notify, lambda: self.post(None), config.secrets)
         self.tailer = Tailer(self.post, {path: log.position for path, log in logs.items()}, self._scanned())
-        self.runs = RunRegistry(tables, logs, config, self.tailer, self.notifier, clock)
+        self.runs = RunRegistry(
+            tables,
+            logs,
+            config,
+            self.tailer,
+            self.notifier,
+            clock,
+            LaunchHistory(store, clock),
+            NodeHistory(store, clock),
+        )
+        self.sweeps = SweepReporter(self.runs, self.notifier, clock)
         self.monitors = Monitors(self.runs, self.tailer, clock)
         self.driver = MonitorDriver(self.runs, self.monitors, clock)
         self.deadlines = DeadlineChecker(self.runs, self.monitors, self.tailer, clock)
@@ -126,6 +139,7 @@ class Core:
                 file.unlink()
 
     def check_health(self) -> None:
+        self.sweeps.check(self.jobs.waiting if self._slurm_has_answered else None)
         self.store.verify()
         self.commit()
         self.health.update(self._find_problems())

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from msgspec.structs import replace
 
 from alerter.daemon.clock import DaemonClock
+from alerter.daemon.node_history import NodeHistory
 from alerter.daemon.run import WatchedRun
 from alerter.model import Change, Closure, Incident
 from alerter.notify.incident_log import RunGroup
@@ -16,8 +17,13 @@ _HISTORY = "it was over before alerter first read the log"
 
 class HistoryFilter:
     def __init__(
-        self, notifier: Notifier, clock: DaemonClock, group_of: Callable[[WatchedRun], RunGroup | None]
+        self,
+        notifier: Notifier,
+        clock: DaemonClock,
+        group_of: Callable[[WatchedRun], RunGroup | None],
+        nodes: NodeHistory,
     ) -> None:
+        self._nodes = nodes
         self._group_of = group_of
         self._notifier = notifier
         self._clock = clock
@@ -66,7 +72,7 @@ class HistoryFilter:
     def refresh(self, reported: Iterable[Incident]) -> None:
         """Update the figures that `alerter history` shows, without notifying anyone."""
         for incident in reported:
-            self._notifier.refresh(incident)
+            self._notifier.refresh(self._nodes.review(incident))
 
     def recover(self, run: WatchedRun, incident: Incident, resolution: str) -> None:
         """Resolve a reported incident that the run's monitor does not have."""
@@ -88,7 +94,8 @@ class HistoryFilter:
         return list(self._reported)
 
     def _record(self, run: WatchedRun, change: Change, *, from_history: bool = False) -> None:
-        self._notifier.record(change, self._clock.wall, group=self._group_of(run), from_history=from_history)
+        advised = Change(change.kind, self._nodes.review(change.incident))
+        self._notifier.record(advised, self._clock.wall, group=self._group_of(run), from_history=from_history)
         if change.kind == "resolved":
             self._forget(run.key, change.incident.id)
         else:

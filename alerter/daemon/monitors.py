@@ -30,6 +30,7 @@ class Monitors:
     def using(self, run: WatchedRun) -> Iterator[Monitor]:
         """Use a run's monitor, then update its deadline. An exception in it is reported, and skips only this use."""
         monitor, record = self._runs.monitor(run), run.record
+        monitor.recall(self._runs.launches.like(monitor.view))
         try:
             yield monitor
             for observer in self.after_use:

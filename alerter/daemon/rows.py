@@ -7,6 +7,7 @@ They must be readable by every later release, so they hold only plain values, ty
 from msgspec import Struct, field
 
 from alerter.model import Action, JobState, Related
+from alerter.observations.launches import LaunchProfile
 from alerter.tailing.reports import Position
 
 FOUND_BY_SEARCH = "search"  # the `watch` of a metrics file that was tied to a run, rather than matched by a glob
@@ -44,6 +45,7 @@ class RunRecord(Struct, kw_only=True):
     incidents: list[Related] = []  # those that are open and have been reported
     step: int | None = None  # with the next, where a later job that continues the run would start
     last_save_step: int | None = None
+    is_summed_up: bool = False  # in the summary of its group or array
     rebuild: Rebuild | None = None  # while its monitor is being rebuilt from the logs
 
 
@@ -56,6 +58,10 @@ class ActionRecord(Struct, frozen=True):
     attempt: int
     announced_at: float | None = None  # when people had been told of it, on the daemon's clock
     taken_at: float | None = None  # in seconds since the epoch
+class LaunchRecord(Struct, frozen=True):
+    profile: LaunchProfile
+    first_seen_at: float  # this and the next are in seconds since the epoch
+    seen_at: float
 
 
 class JobRecord(Struct, frozen=True, kw_only=True):

@@ -14,6 +14,8 @@ from alerter.config.watch import Watch
 from alerter.daemon import rebuilding
 from alerter.daemon.clock import DaemonClock
 from alerter.daemon.history_filter import HistoryFilter
+from alerter.daemon.launch_history import LaunchHistory
+from alerter.daemon.node_history import NodeHistory
 from alerter.daemon.rows import FileRecord, RunRecord
 from alerter.daemon.run import RunTables, WatchedRun
 from alerter.model import Incident, Related
@@ -40,10 +42,13 @@ class RunRegistry:
         tailer: Tailer,
         notifier: Notifier,
         clock: DaemonClock,
+        launches: LaunchHistory,
+        nodes: NodeHistory,
     ) -> None:
+        self.launches = launches
         self.tables = tables
         self.config = config
-        self.history_filter = HistoryFilter(notifier, clock, self._group_of)
+        self.history_filter = HistoryFilter(notifier, clock, self._group_of, nodes)
         self.rewinding: Counter[str] = Counter()  # logs whose chunks are discarded until the tailer has rewound
         self._tailer = tailer
         self._clock = clock
@@ -113,6 +118,8 @@ class RunRegistry:
     def stage(self, run: WatchedRun) -> None:
         self.history_filter.refresh(self._take_overview(run))
         self.tables.stage(run, self.config.secrets)
+        if run.monitor:
+            self.launches.remember(run.monitor.profiles(), run.record.changed_at)
         self._dirty.discard(run)
 
     def unload(self, run: WatchedRun) -> None:
@@ -178,6 +185,7 @@ class RunRegistry:
                 self.forget(run, "Its log is no longer watched.")
 
     def prune(self) -> None:
+        self.launches.prune()
         since = self._clock.wall - KEEP_S
         for run in self:
             if run.record.changed_at < since:

@@ -10,11 +10,12 @@ from apscheduler.triggers.cron import CronTrigger
 from apscheduler.triggers.interval import IntervalTrigger
 
 from alerter.daemon.core import Work
-from alerter.notify.settings import NotifySettings
+from alerter.notify.settings import Digest, NotifySettings
 
 _RESCAN_S = 10  # a new log is found within 15 s
 _REMIND_S = 4  # the end of a silence is acted on within 5 s
 _PRUNE_S = 3600
+_A_MONDAY = datetime(2024, 1, 1)  # intervals count from its midnight, so that a restart puts no digest off
 
 
 class Schedule:
@@ -38,13 +39,18 @@ class Schedule:
         for work, seconds in ((rescan, _RESCAN_S), (remind, _REMIND_S), (prune, _PRUNE_S)):
             self._scheduler.add_job(post, IntervalTrigger(seconds=seconds, timezone=UTC), args=[work])
         if settings.digest:
-            at = settings.digest.time
-            daily = CronTrigger(hour=at.hour, minute=at.minute, timezone=_zone(settings.timezone))
-            self._scheduler.add_job(post, daily, args=[digest])
+            for trigger in _digest_triggers(settings.digest, _zone(settings.timezone)):
+                self._scheduler.add_job(post, trigger, args=[digest])
         self._scheduler.start()
 
     def stop(self) -> None:
         self._scheduler.shutdown(wait=False)
+
+
+def _digest_triggers(digest: Digest, zone: tzinfo | None) -> list[CronTrigger | IntervalTrigger]:
+    if digest.every:
+        return [IntervalTrigger(seconds=digest.every, start_date=_A_MONDAY, timezone=zone)]
+    return [CronTrigger(hour=at.hour, minute=at.minute, timezone=zone) for at in digest.times]
 
 
 def _zone(name: str | None) -> tzinfo | None:

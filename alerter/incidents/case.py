@@ -57,4 +57,5 @@ class Cases(Struct):
     past: dict[str, Past] = {}
     inherited: dict[str, Related] = {}  # told by an earlier monitor of the run, and not yet found by this one
     habits: dict[str, Habit] = {}
+    was_spoiled: bool = False  # by one that was closed because the run ended
     stalled_s: float = 0.0  # the time lost by those that have closed

@@ -104,6 +104,7 @@ class Narrator:
             stacks=next((part.finding.stacks for part in (case, *members) if part.finding.stacks), []),
             suspect_hosts=tuple(sorted({host for part in (case, *members) for host in part.finding.suspect_hosts})),
             traits=finding.traits or self._rules.traits(case.rule),
+            node_fault=finding.node_fault,
         )
 
     def _shown_cause(self, case: Case) -> str:

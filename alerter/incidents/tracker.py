@@ -84,6 +84,7 @@ class IncidentTracker:
 
     def end_launch(self) -> None:
         self.accepted.clear()
+        self._cases.was_spoiled = False
         for case in self._absorbed_first(self.open.values()):
             if not self._narrator.relations(case.rule).outlives_launch:
                 self._resolve(case, "The program was started again.")
@@ -92,12 +93,14 @@ class IncidentTracker:
 
     def seal_all(self) -> None:
         """Close the incidents of a run that has ended, which is not to say that they recovered."""
+        self._cases.was_spoiled = self.spoiled()
         for case in self._absorbed_first(self.open.values()):
             self._cases.past[case.rule].is_sealed = True
             self._resolve(case, "The run has ended.", Closure.RUN_ENDED)
 
     def unseal(self) -> None:
         """The run is under way again."""
+        self._cases.was_spoiled = False
         for past in self._cases.past.values():
             if past.is_sealed:
                 past.resolved_at, past.is_sealed = None, False
@@ -125,6 +128,11 @@ class IncidentTracker:
 
     def stalled_s(self) -> float:
         return self._cases.stalled_s + sum(map(self._stalled_s, self.open.values()))
+
+    def spoiled(self) -> bool:
+        """Whether a trouble that leaves the model worthless is open, or was when the run ended."""
+        cases = (case for case in self.open.values() if case.finding.severity > Severity.INFO)
+        return self._cases.was_spoiled or any(self._narrator.relations(case.rule).spoils_model for case in cases)
 
     def incident(self, case: Case, resolution: str = "", closure: Closure | None = None) -> Incident:
         return self._narrator.incident(case, self._members(case), resolution, closure)

@@ -4,7 +4,7 @@
 snapshot and restore between any two calls. `now` is a monotonic clock in seconds, and is used for waiting alone.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import Enum
 from itertools import chain, product
 from typing import Self
@@ -19,15 +19,18 @@ from alerter.monitor.files import Files
 from alerter.monitor.judge import Judge
 from alerter.monitor.overview import Overview, overview_of
 from alerter.monitor.policy import Policy
+from alerter.monitor.result import result_of
 from alerter.monitor.snapshot import Snapshot, SnapshotError
 from alerter.observations.checkpoints import Candidate, Checks, Survey
 from alerter.observations.inspection import Inspection
+from alerter.observations.launches import LaunchProfile
 from alerter.run import saves, scheduler
 from alerter.run.facts import Run
-from alerter.run.history import POINTS, History, WallTime
+from alerter.run.history import POINTS, History
 from alerter.run.lifecycle import LifeCycle
 from alerter.run.tracking import RunState
 from alerter.run.view import RunView
+from alerter.run.wall_time import WallTime
 
 __all__ = ["Arrival", "Monitor", "SnapshotError"]
 
@@ -129,7 +132,11 @@ class Monitor:
 
     def hear(self, job: JobState, now: float) -> list[Change]:
         self._run.now = now
+        known = self._run.job
         scheduler.hear(job, self._life)
+        self._state.run.history.time.hear(job)
+        if known is None or (known.id, known.gpus) != (job.id, job.gpus):
+            self._life.compare()
         self._judge.on_job(job)
         return self._judge.take_changes()
 
@@ -243,7 +250,16 @@ class Monitor:
         return self._judge.rules.answers("blind")
 
     def wall_time(self) -> WallTime | None:
-        return self.history.wall_time(self._run, self._judge.incidents.stalled_s(), self._state.run.saves.seconds)
+        return self.history.time.wall_time(self._run, self._judge.incidents.stalled_s(), self._state.run.saves.seconds)
+
+    def recall(self, launches: Sequence[LaunchProfile]) -> None:
+        """Give the earlier launches to compare with, oldest first. They are not part of a snapshot."""
+        self._life.candidates = launches
+
+    def profiles(self) -> list[LaunchProfile]:
+        """Of this run's latest launches, oldest first."""
+        profiler = self._state.run.profiler
+        return [*profiler.ended, *filter(None, [profiler.profile(self._run, self._life.launch.shape)])]
 
     def overview(self) -> Overview:
         run, judge = self._run, self._judge
@@ -251,12 +267,16 @@ class Monitor:
         hang_rules = [name for name in judge.rules.rules if self._policy.relations(name).topic is Topic.HANG]
         is_stalled = any(name in judge.incidents.open for name in hang_rules)
         alarms = [] if is_stalled else [judge.rules.deadline_of(name) for name in hang_rules]
+        stalled_s, spent = judge.incidents.stalled_s(), self.wall_time()
         return replace(
             overview,
             file=self._life.launch.tracker.file or run.file or next(iter(self.files.decoders), None),
             state="stalled" if is_stalled and not run.ended else overview.state,
             alarm_at=min((at for at in alarms if at is not None), default=None),
-            time_lost_s=judge.incidents.stalled_s() + self.history.restarts_s,
+            time_lost_s=stalled_s + (spent.restarts + spent.work_done_twice if spent else 0.0),
+            wall_time=None if self.history.time.has_gaps else spent,
+            gpu_time=self.history.time.gpu_time(run, stalled_s, self._state.run.saves.seconds),
+            result=result_of(self.view, self.history, judge.incidents.spoiled()),
             incidents=[case.id for case in judge.incidents.open.values()],
             cut_lines=sum(decoder.cut_lines for decoder in self.files.decoders.values()),
         )

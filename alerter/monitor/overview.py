@@ -5,9 +5,11 @@ import math
 from msgspec import Struct
 
 from alerter.model import JobState
+from alerter.monitor.result import RunResult
 from alerter.run.history import History
 from alerter.run.state import Phase
 from alerter.run.view import RunView
+from alerter.run.wall_time import WallTime
 
 SPARK_POINTS = 24
 START_UP_S = 900.0  # a log that still grows so long after its banner is more likely unread than starting
@@ -32,6 +34,9 @@ class Overview(Struct, frozen=True, kw_only=True):
     incidents: list[str] = []  # the ids of open ones
     job: JobState | None = None
     cut_lines: int = 0
+    wall_time: WallTime | None = None  # where the logs show all of it
+    gpu_time: WallTime | None = None  # in GPU-seconds
+    result: RunResult = RunResult()
     outputs: tuple[str, ...] = ()  # the paths that it said it writes to
 
 

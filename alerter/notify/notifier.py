@@ -20,11 +20,11 @@ from itertools import product
 from msgspec.structs import replace
 
 from alerter import figures
-from alerter.model import Action, ActionStatus, Change, Incident
+from alerter.model import Action, ActionStatus, Change, Incident, Severity
 from alerter.monitor.overview import Overview
-from alerter.notify import wording
 from alerter.notify.chart_sender import ChartSender
 from alerter.notify.conversations import Conversations
+from alerter.notify.digest import digest
 from alerter.notify.incident_log import ROUTER_REASONS, Delivery, IncidentLog, IncidentRecord, RunGroup, WithheldReason
 from alerter.notify.machine_queue import MachineQueue
 from alerter.notify.masking import masked
@@ -38,6 +38,8 @@ from alerter.notify.settings import NotifySettings
 from alerter.notify.silences import Silences
 from alerter.notify.sink_queue import SinkQueue
 from alerter.notify.sink_state import SinkState
+from alerter.notify.sweep_summary import sweep_summary
+from alerter.rules.run_finished import RunFinished
 from alerter.sinks.protocol import Sink
 from alerter.store import Store
 
@@ -151,11 +153,28 @@ class Notifier:
         self._review(self._incident_log.open_records(), wall)
 
     def digest(self, runs: Sequence[Overview], wall: float) -> None:
-        """A day without runs has no digest."""
-        chosen = self._settings.digest.to if self._settings.digest else []
+        """There is none without runs."""
+        settings = self._settings.digest
+        chosen = settings.to if settings else []
         for queue in self._queues():
-            if runs and isinstance(queue, PeopleQueue) and (queue.name in chosen or not chosen):
-                queue.enqueue_digest(wording.digest(runs))
+            if runs and queue.sink.for_people and (queue.name in chosen or not chosen):
+                queue.state.queue_report("digest", digest(runs, is_daily=not settings or settings.is_daily))
+
+    def sum_up(self, group: RunGroup, runs: Sequence[Overview], labels: dict[str, str], wall: float) -> None:
+        """A sweep's summary is routed and silenced as a warning of `run_finished` would be."""
+        summary = sweep_summary(group, runs)
+        incident = Incident(
+            id=group.key,
+            rule=RunFinished.name,
+            severity=Severity.WARNING,
+            summary=summary.title,
+            file=runs[0].file,
+            labels=labels,
+        )
+        record = IncidentRecord(incident=incident, opened_at=wall, raised_at=wall, changed_at=wall, group=group)
+        for queue in self._queues():
+            if queue.sink.for_people and not self._router.reason_to_withhold(record, queue.name):
+                queue.state.queue_report(group.key, summary)
 
     def remind(self, wall: float) -> None:
         """Queue the reminders that are due, and the incidents whose silence has ended."""

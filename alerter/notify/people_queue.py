@@ -13,7 +13,6 @@ from alerter.notify.drafts import Draft, as_already_resolved, draft_group, draft
 from alerter.notify.incident_log import IncidentRecord, WithheldReason
 from alerter.notify.outbox import OutboxEntry
 from alerter.notify.sink_queue import STALE_S, OutgoingMessage, SinkQueue
-from alerter.sinks.protocol import Bulletin
 from alerter.sinks.wording import deserves_new_message, ended
 
 MAX_SINGLE_MESSAGES = 5  # more messages than this at once are a flood
@@ -32,9 +31,6 @@ class PeopleQueue(SinkQueue):
         self.outbox.withdraw(record.incident.id)
         self._add(entry)
         self._all_held = False
-
-    def enqueue_digest(self, digest: Bulletin) -> None:
-        self._unstored["digest"] = digest
 
     def _choose(self, wall: float, deferred: set[str], postponed: Container[str]) -> OutgoingMessage | None:
         """Alerts go first, the most severe first, and edits go last. A flood becomes a summary."""

@@ -78,18 +78,34 @@ class QuietHours(Settings, frozen=True, kw_only=True):
 
 
 class Digest(Settings, frozen=True, kw_only=True):
-    """One message a day about every run."""
+    """One message about every run, at times of the day or at an interval."""
 
-    at: TimeOfDay
+    at: TimeOfDay | list[TimeOfDay] = []
+    every: Duration | None = None
     to: list[str] = []  # left empty, every sink that people read
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        return cls(at=TimeOfDay.parse(text))
+        """`09:00`, `09:00, 18:00` or `6h`."""
+        try:
+            every = Duration.parse(text)
+        except ValueError:
+            return cls(at=[TimeOfDay.parse(each.strip()) for each in text.split(",")])
+        return cls(every=every)
+
+    def __post_init__(self) -> None:
+        if bool(self.at) == (self.every is not None):
+            raise ValueError("give either `at`, like 09:00 or [09:00, 18:00], or `every`, like 6h")
+        if self.every is not None and self.every < 1:
+            raise ValueError("`every` must be at least 1s")
 
     @property
-    def time(self) -> time:
-        return _time_of_day(self.at)
+    def times(self) -> list[time]:
+        return sorted(set(map(_time_of_day, [self.at] if isinstance(self.at, str) else self.at)))
+
+    @property
+    def is_daily(self) -> bool:
+        return len(self.times) == 1
 
 
 class NotifySettings(Settings, frozen=True, kw_only=True):

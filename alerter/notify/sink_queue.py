@@ -43,7 +43,7 @@ class SinkQueue(ABC):
     outbox: Outbox
     conversations: Conversations
     state: SinkState
-    _unstored: dict[str, Notification | Bulletin] = field(default_factory=dict)  # sent last, and not worth storing
+    _unstored: dict[str, Notification] = field(default_factory=dict)  # sent last, and not worth storing
 
     @abstractmethod
     def enqueue(self, record: IncidentRecord, wall: float, *, reminder: bool = False) -> None:
@@ -61,7 +61,7 @@ class SinkQueue(ABC):
 
     @property
     def has_pending(self) -> bool:
-        return bool(self.outbox or self._unstored)
+        return bool(self.outbox or self._unstored or self.state.next_report())
 
     def is_following(self, record: IncidentRecord) -> bool:
         """True if the sink has been sent this incident, or has it queued."""
@@ -89,8 +89,8 @@ class SinkQueue(ABC):
 
     def next_message(self, wall: float, deferred: set[str], postponed: Container[str]) -> OutgoingMessage | None:
         """What to send now. `deferred` subjects go only when nothing else is waiting, and `postponed` ones not yet."""
-        unstored = (OutgoingMessage(message, []) for message in self._unstored.values())
-        return self._choose(wall, deferred, postponed) or next(unstored, None)
+        last = self.state.next_report() or next(iter(self._unstored.values()), None)
+        return self._choose(wall, deferred, postponed) or (OutgoingMessage(last, []) if last else None)
 
     def resume(self) -> None:
         """The sink may work again, so the messages that may not have arrived need wait no longer."""
@@ -98,7 +98,7 @@ class SinkQueue(ABC):
             self.state.resume({entry.subject for entry in self.outbox})
 
     def delivered(self, outgoing: OutgoingMessage, receipt: Receipt | None, wall: float) -> None:
-        self._forget_unstored(outgoing)
+        self._forget_if_undrafted(outgoing)
         for draft in outgoing.drafts:
             self._note_told(draft, wall)
             if outgoing.message is draft.message:
@@ -116,14 +116,14 @@ class SinkQueue(ABC):
             self.conversations.put(replace(begun, receipt=receipt) if begun else draft.next_conversation(receipt, wall))
 
     def undeliverable(self, outgoing: OutgoingMessage, why: str, wall: float) -> None:
-        self._forget_unstored(outgoing)
+        self._forget_if_undrafted(outgoing)
         for draft in outgoing.drafts:
             self._skip(draft, wall)
         self._note_loss(outgoing.drafts, f"a message was given up: {why}", why, wall)
 
     def assume_delivered(self, outgoing: OutgoingMessage, subjects: set[str], why: str, wall: float) -> None:
         """Stop trying these subjects. They may have arrived, so their reminders and resolutions are still sent."""
-        self._forget_unstored(outgoing)
+        self._forget_if_undrafted(outgoing)
         if drafts := [draft for draft in outgoing.drafts if draft.subject in subjects]:
             self.delivered(replace(outgoing, drafts=drafts), None, wall)
             self._note_loss(drafts, f"a message may not have arrived: {why}", why, wall)
@@ -199,7 +199,8 @@ class SinkQueue(ABC):
         except (Exception, SystemExit):  # if a plugin raises here, send: too much is better than too little
             return True
 
-    def _forget_unstored(self, outgoing: OutgoingMessage) -> None:
+    def _forget_if_undrafted(self, outgoing: OutgoingMessage) -> None:
+        self.state.forget_report(outgoing.message)
         oldest = next(iter(self._unstored), "")  # they are sent in order
         if self._unstored.get(oldest) is outgoing.message:
             del self._unstored[oldest]

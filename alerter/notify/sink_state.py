@@ -1,4 +1,4 @@
-"""What must be remembered about a sink across restarts: how long to leave it alone, and what it has lost.
+"""What must be remembered about a sink across restarts: how long to leave it alone, its reports and its losses.
 
 Times are in seconds since the epoch. A wait that is longer than any we set means that the clock was set back, and is
 over.
@@ -8,10 +8,12 @@ from collections.abc import Collection
 
 from msgspec import Struct
 
+from alerter.sinks.protocol import Bulletin
 from alerter.store import Store
 
 TABLE = "sinks"
 MAX_RETRY_AFTER_S = 3600.0  # a longer Retry-After is capped at this
+MAX_REPORTS = 50  # that wait for a sink that is down
 REMEMBER_LOSS_S = 3600.0  # so that a sink that refuses one message in ten is reported once, not each time
 _NEGLIGIBLE_S = 0.001  # times since the epoch are rounded
 
@@ -25,11 +27,19 @@ class UncertainSend(Struct):
     due_at: float = 0.0
 
 
+class Report(Struct, frozen=True):
+    """A digest or a sweep's summary, which has yet to be sent."""
+
+    title: str
+    lines: list[str]
+
+
 class SinkRecord(Struct, kw_only=True, omit_defaults=True):
     retry_at: float = 0.0  # as the server's Retry-After asked
     uncertain: dict[str, UncertainSend] = {}  # by subject
     loss: str | None = None  # why it last failed to get a message for good
     lost_at: float = 0.0
+    reports: dict[str, Report] = {}  # by subject, oldest first
 
 
 class SinkState:
@@ -43,6 +53,21 @@ class SinkState:
 
     def forget(self) -> None:
         self._table.delete(self._sink)
+
+    def queue_report(self, subject: str, bulletin: Bulletin) -> None:
+        """It replaces any on the same subject."""
+        reports = self._record.reports | {subject: Report(bulletin.title, bulletin.lines)}
+        self._record.reports = dict(list(reports.items())[-MAX_REPORTS:])
+        self._save()
+
+    def next_report(self) -> Bulletin | None:
+        report = next(iter(self._record.reports.values()), None)
+        return Bulletin(kind="digest", title=report.title, lines=report.lines) if report else None
+
+    def forget_report(self, sent: object) -> None:
+        if sent == self.next_report():
+            del self._record.reports[next(iter(self._record.reports))]
+            self._save()
 
     def note_retry_after(self, seconds: float, wall: float) -> None:
         self._record.retry_at = wall + min(seconds, MAX_RETRY_AFTER_S)

@@ -1,4 +1,4 @@
-"""The words of the messages that are about many incidents or runs: a group's, a summary and the digest."""
+"""The words of the messages that are about many incidents: a group's, and a summary."""
 
 import shlex
 import textwrap
@@ -7,9 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from alerter import figures
 from alerter.model import Incident, Severity
-from alerter.monitor.overview import Overview
 from alerter.notify.incident_log import RunGroup
-from alerter.sinks.protocol import Bulletin
 from alerter.sinks.wording import ended, status_word, subject
 
 MAX_SENTENCES = 12  # past a phone's screenful, runs are only named
@@ -42,14 +40,6 @@ def summary_title(incidents: Sequence[Incident]) -> str:
 def by_urgency(incidents: Iterable[Incident]) -> list[Incident]:
     by_name = sorted(incidents, key=_name)
     return sorted(by_name, key=lambda incident: (incident.status == "open", incident.severity), reverse=True)
-
-
-def digest(runs: Sequence[Overview]) -> Bulletin:
-    ordered = sorted(runs, key=lambda run: (not run.incidents, -run.time_lost_s, run.run))
-    troubled = sum(bool(run.incidents) for run in runs)
-    verdict = f"{troubled:,} with open incidents" if troubled else "no open incidents"
-    title = f"Daily digest: {figures.count(len(runs), 'run')}, {verdict}"
-    return Bulletin(kind="digest", title=title, lines=[_digest_line(run) for run in ordered])
 
 
 def listing(incidents: Sequence[Incident]) -> list[str]:
@@ -116,18 +106,3 @@ def _name(incident: Incident) -> str:
 
 def _what_runs_did(incident: Incident) -> str:
     return incident.traits.deed or f"set off {incident.rule}"
-
-
-def _digest_line(run: Overview) -> str:
-    facts = [run.state]
-    if run.step is not None:
-        facts.append(f"step {run.step:,} of {run.total:,}" if run.total else f"step {run.step:,}")
-    if run.eta_s:
-        facts.append(f"ETA {figures.duration(run.eta_s)}")
-    if run.loss is not None:
-        facts.append(f"loss {figures.number(run.loss)} {figures.sparkline(run.losses, 12)}".rstrip())
-    if run.time_lost_s:
-        facts.append(f"{figures.duration(run.time_lost_s)} lost")
-    if run.incidents:
-        facts.append(figures.count(len(run.incidents), "open incident"))
-    return f"{run.run}: {', '.join(facts)}"

@@ -12,6 +12,7 @@ from alerter.plugin import (
     Figure,
     Finding,
     JobState,
+    NodeFault,
     Quote,
     Record,
     Recovery,
@@ -115,6 +116,7 @@ class Crash(Rule):
             cause=death.cause,
             traits=Traits(deed="stopped on NaN", is_death=True) if death.error.non_finite else None,
             suspect_hosts=(death.host,) if death.host and death.cause is Cause.HARDWARE else (),
+            node_fault=_node_fault(death),
             time_lost_s=round(unsaved * step_time) if unsaved and step_time else None,
         )
 
@@ -281,6 +283,13 @@ def _timeout_advice(death: Death, run: RunView) -> str:
     look = f"what {_ranks(suspects)} printed last" if suspects else "a rank that reports none, or else at the network"
     saves = ". A sharded save must be called on every rank" if death.in_save else ""
     return f"A rank that reports a timeout was only waiting: look at {look}{saves}"
+
+
+def _node_fault(death: Death) -> NodeFault | None:
+    kind = {Cause.HARDWARE: "a hardware fault", Cause.NODE_FAILURE: "a node failure"}.get(death.cause)
+    # Slurm's line about a failed node names the job's first node, whichever it was that failed.
+    hosts = (death.host,) if death.host and death.cause is Cause.HARDWARE else ()
+    return NodeFault(kind, hosts, is_of_node=True) if kind else None
 
 
 def _evidence(death: Death, run: RunView) -> dict[str, Figure]:

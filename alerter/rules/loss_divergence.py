@@ -52,6 +52,7 @@ class LossDivergence(Rule):
         lead_in="the loss began to go wrong",
         precursors=("loss_spike", "grad_spike"),
         forms_habits=True,
+        spoils_model=True,
     )
 
     class Settings(RuleSettings, frozen=True, kw_only=True):

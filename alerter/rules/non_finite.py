@@ -55,6 +55,7 @@ class NonFinite(Rule):
         topic=Topic.INSTABILITY,
         explains=(Topic.INSTABILITY, Cause.EXCEPTION),  # many programs raise on NaN
         finality=1,
+        spoils_model=True,
         lead_in="NaN appeared",
     )
 

@@ -54,6 +54,7 @@ class Relations(Struct, frozen=True, kw_only=True):
     precursors: tuple[str, ...] = ()  # the rules that a user who expects this one expects too
     forms_habits: bool = False  # once it has healed twice, only a worse one interrupts anybody
     outlives_launch: bool = False
+    spoils_model: bool = False  # a run that ends in this trouble is counted as diverged
 
 
 class NoState(Struct):

@@ -32,7 +32,11 @@ class RewardCollapse(Rule):
     name = "reward_collapse"
     traits = Traits(deed="lost their reward", is_acceptable=True)
     relations = Relations(
-        topic=Topic.INSTABILITY, explains=(Topic.INSTABILITY,), lead_in="the reward fell", forms_habits=True
+        topic=Topic.INSTABILITY,
+        explains=(Topic.INSTABILITY,),
+        lead_in="the reward fell",
+        forms_habits=True,
+        spoils_model=True,
     )
 
     def series_in(self, metrics: Container[str], run: RunView) -> Iterable[SeriesKey]:

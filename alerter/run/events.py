@@ -3,6 +3,7 @@
 from alerter.details import ErrorRole
 from alerter.model import Cause, Event, EventKind, Quote, Record
 from alerter.run import saves
+from alerter.run.laps import Task
 from alerter.run.naming import rank_of
 from alerter.run.rhythm import Activity
 from alerter.run.state import Phase, Signal
@@ -47,6 +48,7 @@ def note_work(activity: Activity, signal: Signal, record: Record, state: RunStat
     if activity is not Activity.STEP:
         run.pace.interrupt()
         state.history.note(EventKind.EVAL if activity is Activity.EVALUATION else EventKind.SAVE_DONE, run)
+        state.history.time.launch.note(Task.EVALUATION if activity is Activity.EVALUATION else Task.SAVE, record.time)
     is_starting = signal is Signal.TASK_END and not (run.launch.reports or run.finishing)
     run.signal(Signal.START_UP if is_starting else signal)
     run.last_task = Quote(record.line, record.text, run.file)

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from alerter.details import ErrorDetails, StopReason
 from alerter.model import Cause, JobState, Quote, Sample
+from alerter.observations.launches import LaunchProfile
 from alerter.run.cadence import Cadence
 from alerter.run.disk import Disk
 from alerter.run.inspections import Inspections
@@ -14,6 +15,7 @@ from alerter.run.pace import Pace
 from alerter.run.rhythm import Rhythm
 from alerter.run.save import Save
 from alerter.run.scaler import Scaler
+from alerter.run.sketch import Sketch
 from alerter.run.state import ENDED, LOOP_OVER, PHASES, TRANSITIONS, Phase, Signal, State
 from alerter.run.statistics import Statistics
 from alerter.run.timeouts import Timeout
@@ -132,6 +134,8 @@ class Run:
     last_report: Sample | None = None
     last_task: Quote | None = None  # the latest line of other work, if that came after `last_report`
     last_line: Quote | None = None
+    slowness: Sketch = field(default_factory=Sketch)
+    earlier: LaunchProfile | None = None
     outputs: tuple[str, ...] = ()
 
     def signal(self, signal: Signal) -> None:

@@ -2,25 +2,17 @@
 
 from operator import itemgetter
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from alerter.model import EventKind, Plot
 from alerter.run.curve import Curve, Floats
 from alerter.run.facts import Run
+from alerter.run.time_account import TimeAccount
 
 POINTS = 64  # of each curve's past: with its latest reports, a chart of under 200 points
 NEAR_REPORTS = 5  # events so close together, or so close before a trouble, may be related
 PLOT_POINTS = 200
 LEAD_IN = 60  # points before the onset, at least, so that a chart shows what was normal
-
-
-class WallTime(Struct, frozen=True):
-    """Seconds. Training takes in evaluation, and whatever else the log does not show."""
-
-    training: float
-    stalls: float
-    saves: float
-    restarts: float  # between one launch's last report and the next one's first, and the steps that were done again
 
 
 class RecentEvent(Struct, array_like=True):
@@ -40,12 +32,7 @@ class History(Struct):
     launches: list[int] = []  # the progress that each relaunch began from
     recent: dict[EventKind, RecentEvent] = {}
     is_begun: bool = False  # the present launch
-    began: float | None = None  # the printed time of this launch's first report
-    ended: float | None = None  # and of the previous launch's last
-    timed_s: float = 0.0  # of earlier launches, by their printed times
-    counted_s: float = 0.0  # of earlier launches that print none, by their steps
-    restarts_s: float = 0.0
-    redone_s: float = 0.0  # the part of that which went on steps that were done again
+    time: TimeAccount = field(default_factory=TimeAccount)
 
     def flush(self) -> None:
         """Bring the curves up to date."""
@@ -79,32 +66,16 @@ class History(Struct):
         """Once its first reports have shown where it begins."""
         if run.launch.resumed:
             self.recent[EventKind.RESUME] = RecentEvent(run.launch.origin, 0)
-        if self.is_begun:
-            return
-        self.began, self.is_begun = run.time, True
         if run.previous is None:
             return
-        self.launches = [*self.launches[1 - self.points :], run.launch.origin]
-        if self.ended is not None and run.time is not None:
-            self.restarts_s += max(0.0, run.time - self.ended)
         if run.launch.resumed or run.previous.death:
-            redone_s = max(0, run.previous.reached - run.launch.origin) * (run.step_time or 0.0)
-            self.redone_s += redone_s
-            self.restarts_s += redone_s
+            self.time.launch.repeated = run.previous.reached
+        if not self.is_begun:
+            self.launches, self.is_begun = [*self.launches[1 - self.points :], run.launch.origin], True
 
-    def end_launch(self, run: Run) -> None:
-        if run.launch.reports:
-            self.timed_s, self.counted_s = self._spans(run)
-            self.ended = run.time
-        self.began, self.is_begun, self.recent = None, False, {}
-
-    def wall_time(self, run: Run, stalls_s: float, saves_s: float) -> WallTime | None:
-        """None for a log that shows neither times nor the time of a step."""
-        timed_s, counted_s = self._spans(run)
-        if not timed_s and not counted_s:
-            return None
-        training_s = timed_s + counted_s - self.redone_s - (stalls_s + saves_s if timed_s else 0.0)
-        return WallTime(max(0.0, training_s), stalls_s, saves_s, self.restarts_s)
+    def end_launch(self, run: Run, saves_s: float) -> None:
+        self.time.end_launch(run, saves_s)
+        self.is_begun, self.recent = False, {}
 
     def plot(self, metric: str, onset: int | None, normal: tuple[float, float] | None) -> Plot | None:
         """The curve from a little before the onset."""
@@ -122,9 +93,3 @@ class History(Struct):
         self.flush()
         points = zip(*self.series[metric].of_latest_launch(), strict=True) if metric in self.series else ()
         return next((value for step, value in reversed(list(points)) if step <= progress), None)
-
-    def _spans(self, run: Run) -> tuple[float, float]:
-        if self.began is not None and run.time is not None and run.time > self.began:
-            return self.timed_s + run.time - self.began, self.counted_s
-        steps = run.progress - run.launch.origin if run.launch.reports else 0
-        return self.timed_s, self.counted_s + steps * (run.step_time or 0.0)

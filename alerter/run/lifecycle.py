@@ -4,10 +4,11 @@ Each record is first tested for the start of a new launch, and then taken into t
 the listener, in order, and always after the run includes it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from alerter.model import Event, EventKind, Record, Sample
+from alerter.observations.launches import LaunchProfile
 from alerter.run import position, saves
 from alerter.run.boundaries import IMPORT_FAILED, Evidence, FileEvidence, find_boundary
 from alerter.run.cadence import Cadence
@@ -37,6 +38,7 @@ class LifeCycle:
         self.run, self.launch = state.run, state.launch
         self._state, self._listener = state, listener
         self._is_metrics_file = self._is_history = False
+        self.candidates: Sequence[LaunchProfile] = ()  # earlier launches of a like name
 
     def take(self, file: str, records: Iterable[Record], *, is_metrics_file: bool, is_history: bool) -> None:
         self._is_metrics_file, self._is_history = is_metrics_file, is_history
@@ -81,7 +83,8 @@ class LifeCycle:
         file = run.file
         ending.settle(run)
         self._listener.on_launch_end()
-        self._state.history.end_launch(run)
+        self._state.history.end_launch(run, self._state.saves.seconds)
+        self._state.profiler.end_launch(run, self.launch.shape)
         run.previous, run.launch = position.as_it_ended(run), Launch(run.launch.number + 1, run.line, reason=reason)
         run.signal(Signal.LAUNCH)
         run.death = run.last_report = run.last_task = run.step = run.total = run.epoch = None
@@ -129,6 +132,9 @@ class LifeCycle:
             self.launch.evidence_of(sample.file).has_worked = True
         if news is not None:
             self._pass_on(news)
+    def compare(self) -> None:
+        """Look for an earlier launch that did the same work."""
+        self._state.profiler.compare(self.run, self.launch.shape, self.candidates)
 
     def _holds(self, record: Record, file: str) -> bool:
         """Only a bar that is read in step with the dictionaries says anything of their steps."""
@@ -251,6 +257,7 @@ class LifeCycle:
         run.is_training |= position.shows_training(sample, run)
         if self.launch.tracker.moves == 1:
             run.rhythm.doing = Activity.START_UP  # the first step is slow, and often printed before it is taken
+            self._state.history.time.begin_launch(run)
         else:
             saves.drop_abandoned(run)
             self._state.history.begin_launch(run)
@@ -282,6 +289,9 @@ class LifeCycle:
             note_reshape(self._state)
         run.pace.observe(sample, run.progress)
         run.statistics.follow(sample)
+        self._state.history.time.launch.take(sample, run)
+        if self._state.profiler.take(sample, run):
+            self.compare()
         if self.launch.has_scaler:
             run.scaler.read(sample, run)
         if "eval_loss" in sample.metrics:

@@ -16,6 +16,7 @@ CHARTED = (
     *("loss", "eval_loss", "lr", "grad_norm", "loss_scale"),
     *("tokens_per_s", "samples_per_s", STEP_TIME, "memory_gib", "mfu"),
 )
+EVALUATION_TIMES = ("eval_runtime", "eval_time", "eval_time_s")  # seconds
 SIZES = (
     *("global_batch_size", "batch_size", "tokens_per_step", "tokens_step"),
     *("grad_accum", "grad_accum_steps", "accum_steps", "gradient_accumulation_steps"),

@@ -9,6 +9,7 @@ from alerter.run.history import History
 from alerter.run.metrics import BatchShape
 from alerter.run.metrics_files import MetricsFiles
 from alerter.run.overflows import OverflowFilter
+from alerter.run.profiles import Profiler
 from alerter.run.progress import ProgressTracker
 from alerter.run.saves import SaveTracker
 from alerter.run.trainer_steps import TrainerSteps
@@ -41,3 +42,4 @@ class RunState(Struct):
     saves: SaveTracker = field(default_factory=SaveTracker)
     metrics_files: MetricsFiles = field(default_factory=MetricsFiles)
     history: History = field(default_factory=History)
+    profiler: Profiler = field(default_factory=Profiler)

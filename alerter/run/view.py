@@ -11,6 +11,7 @@ from typing import Any, Final, Literal, Self
 from alerter.detect.series import Series, SeriesKey
 from alerter.figures import count, duration, number
 from alerter.model import JobState, Quote, Sample
+from alerter.observations.launches import LaunchProfile, Points
 from alerter.run.cadence import Cadence
 from alerter.run.disk import Disk
 from alerter.run.facts import Death, Launch, Run
@@ -68,6 +69,8 @@ class RunView:
     is_warming_up: Final[bool] = _value("statistics.learning_rate.is_warming_up")
     job: Final[JobState | None] = _value("job")
     inspections: Final[Inspections] = _value("inspections")  # of its processes, during the present silence
+    earlier: Final[LaunchProfile | None] = _value("earlier")  # the latest launch that is known to have done this work
+    readings: Final[int] = _value("slowness.count")  # of speed, since the launch began or its batch changed shape
     last_work: Final[Quote | None] = _value("last_work")  # the latest line that showed training, evaluating or saving
     last_line: Final[Quote | None] = _value("last_line")  # the latest line of any kind
     outputs: Final[tuple[str, ...]] = _value("outputs")  # the latest paths that it said it writes to, as printed
@@ -106,6 +109,10 @@ class RunView:
         """One that some rule has asked for in `series_in`, once it has a value."""
         series = self._run.statistics.find(SeriesKey(metric, direction))
         return series if series and series.profile.last is not None else None
+
+    def slowness_so_far(self) -> Points:
+        """Those `readings`, whole at both ends and thinned in between."""
+        return self._run.slowness.points()
 
     def why_unjudged(self, metric: str) -> str | None:
         """Why the metric has no normal level in this run, if it has none."""

@@ -242,6 +242,10 @@ def commands(incident: Incident) -> list[str]:
     return [command for command, fits in offers if fits]
 
 
+def labels(incident: Incident) -> str:
+    return tidy(", ".join(f"{name}={value}" for name, value in incident.labels.items()), _SENTENCE_LENGTH)
+
+
 def details(incident: Incident) -> list[tuple[str, str]]:
     """All that follows the first line, as labelled rows. A row without a label is a line of the log or of a stack."""
     rows = [
@@ -249,6 +253,7 @@ def details(incident: Incident) -> list[tuple[str, str]]:
         *absorbed_rows(incident),
         ("Curve", curve(incident)),
         ("Job", job(incident)),
+        ("Labels", labels(incident)),
         ("Log", location(incident)),
         *(("", quote) for quote in quotes(incident)),
         *(("" if index else "Ranks", line) for index, line in enumerate(stacks(incident))),

@@ -36,7 +36,7 @@ def read(tmp_path):
 )
 def test_times_of_day_are_written_plainly_or_by_key(read, text):
     settings = read(text)
-    assert (settings.quiet_hours, settings.digest.time) == (QuietHours(start="22:00", end="08:00"), time(9))
+    assert (settings.quiet_hours, settings.digest.times) == (QuietHours(start="22:00", end="08:00"), [time(9)])
 
 
 def test_a_routes_severity_is_its_min_severity(read):

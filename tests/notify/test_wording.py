@@ -3,6 +3,7 @@ from msgspec.structs import replace
 from alerter.model import Cause, Traits
 from alerter.monitor.overview import Overview
 from alerter.notify import wording
+from alerter.notify.digest import digest as digest_of
 from alerter.notify.incident_log import RunGroup
 from tests.notify.timeline import CRITICAL, incident
 
@@ -10,7 +11,7 @@ from tests.notify.timeline import CRITICAL, incident
 def test_the_digest_gives_each_runs_progress_with_the_troubled_first():
     well = Overview(key="a", run="a", state="training", step=1200, total=5000, eta_s=7800, loss=2.314, losses=[3, 2])
     ill = Overview(key="b", run="b", state="stalled", step=7, time_lost_s=600, incidents=["7f3a"])
-    digest = wording.digest([well, ill, Overview(key="c", run="c", state="starting")])
+    digest = digest_of([well, ill, Overview(key="c", run="c", state="starting")])
     assert digest.title == "Daily digest: 3 runs, 1 with open incidents"
     assert digest.lines == [
         "b: stalled, step 7, 10 min lost, 1 open incident",

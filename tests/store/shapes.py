@@ -9,7 +9,8 @@ from pathlib import Path
 
 from msgspec import inspect
 
-from alerter.daemon.rows import ActionRecord, FileRecord, JobRecord, RunRecord
+from alerter.daemon.rows import ActionRecord, FileRecord, JobRecord, LaunchRecord, RunRecord
+from alerter.incidents.nodes import NodeSuspicion
 from alerter.notify.conversations import Conversation
 from alerter.notify.incident_log import IncidentRecord
 from alerter.notify.outbox import OutboxEntry
@@ -24,6 +25,8 @@ ROWS = {
     "files": FileRecord,
     "runs": RunRecord,
     "jobs": JobRecord,
+    "launches": LaunchRecord,
+    "node_suspicions": NodeSuspicion,
     "incidents": IncidentRecord,
     "outbox": OutboxEntry,
     "silences": Silence,

@@ -36,6 +36,7 @@ def test_no_row_holds_a_struct_of_the_monitor_or_of_the_tracker():
 
     used = {module for kind in ROWS.values() for module in modules(inspect.type_info(kind))}
     homes = ("alerter.model", "alerter.daemon.rows", "alerter.tailing.reports", "alerter.notify.", "alerter.store.")
+    homes += ("alerter.observations.launches", "alerter.incidents.nodes")
     assert {module for module in used if not module.startswith(homes)} == set()
 
 

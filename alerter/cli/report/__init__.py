@@ -1,4 +1,4 @@
-"""`alerter report`: finished logs as one page that can be mailed or archived."""
+"""`alerter report`: runs as one page that can be mailed or archived."""
 
 import os
 import sys
@@ -10,6 +10,8 @@ import click
 from alerter.cli.options import config_option, load_config
 from alerter.cli.replaying import Replay, replay
 from alerter.cli.report import page
+from alerter.cli.report.named import find_runs
+from alerter.cli.report.run import RunReport
 from alerter.model import Plot
 from alerter.notify.masking import masked
 from alerter.run.metrics import CHARTED
@@ -20,22 +22,29 @@ _STDOUT = "-"
 
 
 @click.command()
-@click.argument("logs", nargs=-1, required=True, metavar="LOG...", type=click.Path(allow_dash=True, readable=False))
+@click.argument(
+    "logs", nargs=-1, required=True, metavar="LOG_OR_RUN...", type=click.Path(allow_dash=True, readable=False)
+)
 @config_option
 @click.option("-o", "--output", default="report.html", show_default=True, metavar="FILE", help="- is standard output.")
 def command(logs: tuple[str, ...], config_path: Path | None, output: str) -> None:
-    """Write one self-contained HTML page about finished logs.
+    """Write one self-contained HTML page about some runs.
 
-    It shows each run's curves, its incidents with their lines, and where the wall time went.
+    It shows each run's curves, its incidents with their lines, and where the wall time went. Of several runs, it opens
+    with a table and their curves overlaid. In place of a log, name a run, a job, an array or a group that the daemon
+    knows.
 
     \b
     Examples:
       alerter report slurm-4242.out
       alerter report logs/*.out -o sweep.html
+      alerter report llama-7b
     """
-    _refuse_to_overwrite(logs, output)
     config = load_config(config_path)
-    html = page.render([_for_page(run, config.secrets) for run in replay(logs, config, points=_POINTS)]).encode()
+    runs = find_runs(logs, config)
+    _refuse_to_overwrite([path for run in runs for path in run.paths], output)
+    replayed = enumerate(replay(runs, points=_POINTS), 1)
+    html = page.render([_for_page(run, f"run-{number}", config.secrets) for number, run in replayed]).encode()
     if output == _STDOUT:
         sys.stdout.buffer.write(html)
         return
@@ -53,7 +62,7 @@ def _refuse_to_overwrite(logs: Sequence[str], output: str) -> None:
         raise click.BadParameter(printable(f"{output} is a log, and would be overwritten"), param_hint="--output")
 
 
-def _for_page(run: Replay, secrets: Collection[str]) -> page.RunReport:
+def _for_page(run: Replay, anchor: str, secrets: Collection[str]) -> RunReport:
     history = run.monitor.history
     saves = [float(step) for step in history.saves]
     curves = [
@@ -61,7 +70,8 @@ def _for_page(run: Replay, secrets: Collection[str]) -> page.RunReport:
         for metric in dict.fromkeys((*CHARTED, *history.series))  # the usual metrics first, in their usual order
         if (series := history.series.get(metric)) and len(set(series.steps)) > 1
     ]
-    return page.RunReport(
+    return RunReport(
+        anchor=anchor,
         overview=run.monitor.overview(),
         files=run.files,
         launches=len(history.launches) + 1,

@@ -1,9 +1,10 @@
-"""A metric's curve as inline SVG. Its colours come from the page's style sheet, and it holds no text from a log."""
+"""Curves as inline SVG. Their colours come from the page's style sheet."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 
+from markupsafe import Markup
 from msgspec import Struct
 
 from alerter import figures
@@ -24,6 +25,20 @@ class Marker(Struct, frozen=True):
     anchor: str
     step: float
     severity: Severity
+
+
+class Trace(Struct, frozen=True):
+    """One of several runs' curves on the same axes."""
+
+    run: str
+    colour: str  # a class of the style sheet
+    plot: Plot
+    sets_scale: bool
+
+
+class Chart(Struct, frozen=True):
+    title: str
+    svg: Markup
 
 
 class Scale(Struct, frozen=True):
@@ -51,12 +66,9 @@ class Scale(Struct, frozen=True):
         return [gap * index for index in range(math.ceil(self.low / gap), math.floor(self.high / gap) + 1)]
 
 
-def svg(plot: Plot, markers: Sequence[Marker] = ()) -> str:
+def svg(plot: Plot, markers: Sequence[Marker] = ()) -> Markup:
     """Where the steps go back a relaunch began, and the earlier launches are drawn faintly."""
-    first, last = min(plot.steps), max(plot.steps)
-    across = Scale(first, max(last, first + 5), _LEFT, _RIGHT)
-    span = value_range(plot)
-    up = Scale(span.low, span.high, _BOTTOM, _TOP, span.logarithmic) if span else None
+    across, up = _scales(plot)
     parts = [
         *(_levels(plot, up) if up else ()),
         *_steps(plot, across),
@@ -65,7 +77,34 @@ def svg(plot: Plot, markers: Sequence[Marker] = ()) -> str:
             _marker(marker, across.at(marker.step)) for marker in sorted(markers, key=lambda marker: marker.severity)
         ),  # the worst on top
     ]
-    return f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="curve by step">{"".join(parts)}</svg>'
+    return _drawing(parts)
+
+
+def overlaid(traces: Sequence[Trace]) -> Markup:
+    """A curve that does not set the scale runs along its edge where it leaves it."""
+    scaling = [trace for trace in traces if trace.sets_scale] or traces
+    steps, values = (
+        [step for trace in traces for step in trace.plot.steps],
+        [value for trace in scaling for value in trace.plot.values],
+    )
+    across, up = _scales(Plot(metric=traces[0].plot.metric, steps=steps, values=values))
+    blank = Plot(metric="", steps=[], values=[])
+    parts = [*(_levels(blank, up) if up else ()), *_steps(blank, across)]
+    for trace in traces:
+        opening = Markup('<g class="{}"><title>{}</title>').format(trace.colour, trace.run)
+        parts += [opening, *(_lines(trace.plot, across, up) if up else ()), "</g>"]
+    return _drawing(parts)
+
+
+def _scales(plot: Plot) -> tuple[Scale, Scale | None]:
+    first, last, span = min(plot.steps), max(plot.steps), value_range(plot)
+    up = Scale(span.low, span.high, _BOTTOM, _TOP, span.logarithmic) if span else None
+    return Scale(first, max(last, first + 5), _LEFT, _RIGHT), up
+
+
+def _drawing(parts: Iterable[str]) -> Markup:
+    """The parts hold numbers and our own words, but for a run's name, which is escaped already."""
+    return Markup(f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="curve by step">{"".join(parts)}</svg>')
 
 
 def _levels(plot: Plot, up: Scale) -> Iterator[str]:

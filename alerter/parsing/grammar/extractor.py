@@ -62,6 +62,8 @@ class MetricExtractor(Struct, kw_only=True):
             metrics["step_time_s"] = 1 / rate
         if self.mfu_fraction and metrics["mfu"] <= 1 and self.mfu_fraction.is_measured(values):
             metrics["mfu"] *= 100
+        if metrics.get("mfu", 0.0) < 0:  # a placeholder until it has been measured
+            del metrics["mfu"]
         if metrics.get("memory_gib", 0.0) > MAX_DEVICE_GIB:
             metrics["memory_gib"] /= 1024
         if self.memory_share and (share := self.memory_share.read(values)) > 0:

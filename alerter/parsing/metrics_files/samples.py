@@ -136,7 +136,7 @@ def _name_metrics(
     """The step's metrics, and its tags in the order in which to quote them."""
     metrics, others = {}, []
     for text, tag in tags.items():
-        if tag.is_counter:
+        if tag.is_counter or (tag.role == "mfu" and values[text] < 0):  # a placeholder until it has been measured
             continue
         is_chosen = tag.role is not None and chosen.get(tag.role) == text
         if tag.role and is_chosen and tag.role != "steps_per_s":

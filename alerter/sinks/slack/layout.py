@@ -102,6 +102,8 @@ def bulletin(message: Bulletin, pings: Sequence[str]) -> SlackMessage:
         where = markup.context(*_where(incident), wording.rule_name(incident))
         evidence = _evidence(incident, wording.stacks(incident))
         blocks += [*_labelled(wording.explanation_rows(incident)), *evidence, where]
+    elif len(labels := set(map(wording.labels, message.incidents))) == 1 and any(labels):
+        blocks.append(markup.context(*labels))
     return _message(headline, blocks, lines, pings)
 
 
@@ -130,7 +132,11 @@ def _footer(notification: Notification) -> list[Block]:
 
 
 def _where(incident: Incident) -> list[str]:
-    return [f"Job {wording.job(incident)}" if incident.job else "", wording.location(incident)]
+    return [
+        f"Job {wording.job(incident)}" if incident.job else "",
+        wording.location(incident),
+        wording.labels(incident),
+    ]
 
 
 def _commands(notification: Notification) -> list[Block]:
