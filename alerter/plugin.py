@@ -31,8 +31,8 @@ from alerter.model import (
 from alerter.observations.hosts import expand_hosts
 from alerter.observations.inspection import Condition, Inspection
 from alerter.observations.inspection_text import inspection_details, inspection_summary
-from alerter.observations.queue import blocker_of
 from alerter.observations.launches import LaunchProfile, nearest
+from alerter.observations.queue import blocker_of
 from alerter.parsing.format import Format, Signature
 from alerter.quantiles import median
 from alerter.rules.protocol import Relations, Rule, RuleSettings, Verdict

@@ -12,8 +12,8 @@ import click
 from alerter.cli import workers
 from alerter.cli.options import UnreadableError
 from alerter.cli.reading import read_log
-from alerter.jobfiles.names import metrics_kind
 from alerter.incidents.nodes import NodeSuspicion, suspicion_of, with_node_advice
+from alerter.jobfiles.names import metrics_kind
 from alerter.model import Incident
 from alerter.monitor.files import is_metrics_file_name
 from alerter.monitor.monitor import Monitor

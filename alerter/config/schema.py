@@ -52,7 +52,8 @@ def schema() -> Schema:
 def _rules() -> Schema:
     """Nothing is required of a rule, since a watch may override a single key. Other names may be plugins."""
     settings = {name: {**_struct(rule.Settings), "required": []} for name, rule in sorted(rules.built_in().items())}
-    named = {name: {"anyOf": [{"type": "boolean"}, _with_type(keys)]} for name, keys in settings.items()}
+    typed = {"type": "object", "required": ["type"], "$ref": "#/$defs/rules/additionalProperties"}
+    named = {name: {"anyOf": [{"type": "boolean"}, keys, typed]} for name, keys in settings.items()}
     return {"type": "object", "properties": named, "additionalProperties": _by_type(settings)}
 
 

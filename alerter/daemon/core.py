@@ -162,6 +162,7 @@ class Core:
         self.inspections.inspector.stop()
         self.job_files.finder.stop()
         self.runs.stage_all()
+        self._meta.put("clock", self.clock.now)
         self.store.verify()
         self._commit_at = 0.0
         self.commit()

@@ -58,6 +58,8 @@ class ActionRecord(Struct, frozen=True):
     attempt: int
     announced_at: float | None = None  # when people had been told of it, on the daemon's clock
     taken_at: float | None = None  # in seconds since the epoch
+
+
 class LaunchRecord(Struct, frozen=True):
     profile: LaunchProfile
     first_seen_at: float  # this and the next are in seconds since the epoch

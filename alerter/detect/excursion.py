@@ -80,7 +80,7 @@ class Excursion(Struct):
         """How far its values move from one to the next, as a rise, apart from their trend."""
         if min(self.values) <= 0:
             return 0.0
-        moves = [math.log(after / before) for before, after in pairwise(self.values)]
+        moves = [after - before for before, after in pairwise(map(math.log, self.values))]
         trend = median(moves)
         return median(abs(move - trend) for move in moves)
 

@@ -19,6 +19,7 @@ from alerter.plugin import (
     Duration,
     Finding,
     Inspection,
+    NodeFault,
     Phase,
     Quote,
     Record,
@@ -242,7 +243,7 @@ def _finding(run: RunView, silent_s: float) -> Finding:
         _guess(run, silent_s) if seen is None or seen.condition is Condition.UNKNOWN else _known(run, silent_s, seen)
     )
     finding.evidence |= {"silent_s": round(silent_s), "doing": run.rhythm.doing.value}
-    finding.time_lost_s, finding.magnitude, finding.quotes = round(silent_s), silent_s, _last_lines(run)
+    finding.time_lost_s, finding.magnitude, finding.quotes = round(silent_s, 0), silent_s, _last_lines(run)
     if seen:
         finding.evidence["inspection"] = seen.condition.value
         finding.stacks = inspection_details(seen).splitlines()
@@ -265,6 +266,7 @@ def _guess(run: RunView, silent_s: float) -> Finding:
         cost=_cost(run, silent_s) if is_alive else "",
         advice=f"{inspection_summary(seen) if seen else ''} {_advice(run, is_alive=is_alive)}".lstrip(),
         rollback=is_alive and run.last_save() is not None,
+        node_fault=NodeFault("a hang") if is_alive and run.launch.reports else None,
     )
 
 
@@ -281,6 +283,7 @@ def _known(run: RunView, silent_s: float, seen: Inspection) -> Finding:
     if seen.is_hang:
         finding.severity, finding.summary = Severity.CRITICAL, inspection_summary(seen, silent_s)
         finding.cost = _cost(run, silent_s)
+        finding.node_fault = NodeFault("a hang", seen.suspect_hosts, is_of_node=seen.condition is Condition.BLOCKED)
     elif seen.condition is Condition.ENDED:
         finding.traits = Traits(deed="ended with no last message", is_death=True)
         finding.cost = f"{run.work(unsaved)} were not saved" if (unsaved := run.unsaved()) else ""

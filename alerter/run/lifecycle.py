@@ -132,6 +132,7 @@ class LifeCycle:
             self.launch.evidence_of(sample.file).has_worked = True
         if news is not None:
             self._pass_on(news)
+
     def compare(self) -> None:
         """Look for an earlier launch that did the same work."""
         self._state.profiler.compare(self.run, self.launch.shape, self.candidates)

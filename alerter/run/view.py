@@ -77,7 +77,7 @@ class RunView:
     last_report: Final[Sample | None] = _copy("last_report", "metrics")  # the latest that moved `progress`
     latest: Final[Mapping[str, float]] = _copy("latest")  # each metric's last value
     saves: Final[list[Save]] = _copy("saves")  # the latest few and all that are on disk, oldest first
-    disk: Final[Disk] = _copy("disk")  # what the disk alone shows of them, and the room for more
+    disk: Final[Disk] = _copy("disk", "saves", "abandoned", "marks")  # what the disk alone shows of them
     launch: Final[Launch] = _copy("launch")
     previous: Final[Launch | None] = _copy("previous", "death")
     death: Final[Death | None] = _copy("death")  # suspected or confirmed

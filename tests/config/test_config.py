@@ -148,7 +148,7 @@ def test_the_spellings_that_people_guess_are_taken(load):
     (route,) = config.notify.routes
     assert (route.rules, route.paths, route.min_severity.value) == (["crash"], ["*.out"], "critical")
     assert config.watches[0].scope.includes("ada", "nlp", me="ada")
-    assert (config.notify.digest.time.hour, list(config.sinks())) == (9, ["terminal"])
+    assert (config.notify.digest.times[0].hour, list(config.sinks())) == (9, ["terminal"])
 
 
 def test_a_variable_without_braces_is_not_taken_for_a_folder(refusal):

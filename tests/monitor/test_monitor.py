@@ -186,5 +186,5 @@ def test_wall_time_is_split_into_training_saves_and_restarts():
     replay(run, *(report(step, at=10 * step + 1000) for step in range(101, 201)))
     spent = run.monitor.wall_time()
     assert (spent.saves, spent.stalls) == (30, 0)
-    assert spent.restarts == pytest.approx(780 + 200, abs=15)
+    assert (spent.restarts, spent.work_done_twice) == pytest.approx((780, 200), abs=15)
     assert spent.training == pytest.approx(2000, abs=40)

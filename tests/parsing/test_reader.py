@@ -93,7 +93,7 @@ def test_reports_that_each_carry_a_hex_id_are_analysed_only_a_few_times(monkeypa
         (n, 2.5, 0.1) for n in range(1000, 2000)
     ]
     assert found[7].text == log.splitlines()[7]
-    assert len(analysed) < 60
+    assert len(analysed) < len(ids) / 10  # an id that happens to read as a number has a layout of its own
 
 
 @pytest.mark.parametrize(

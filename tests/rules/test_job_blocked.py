@@ -17,8 +17,7 @@ def queued(*reasons, run=None, **fields):
 def test_a_dependency_that_has_failed_is_told_once():
     [change] = queued(*["DependencyNeverSatisfied"] * 100).changes
     assert change.incident.summary == (
-        "Job 41 cannot start as it is: a job that it depends on did not end as it requires"
-        " (DependencyNeverSatisfied)"
+        "Job 41 cannot start as it is: a job that it depends on did not end as it requires (DependencyNeverSatisfied)"
     )
     assert "`scontrol update JobId=41 Dependency=`" in change.incident.advice
     assert change.incident.evidence == {"reason": "DependencyNeverSatisfied"}

@@ -15,7 +15,7 @@ def test_a_climb_is_told_from_the_best_level_and_names_the_checkpoint_before_it(
     play(run, loss=noisy(lambda index: 2.0 * 1.008**index, 40))
     run.log("Saved checkpoint to /ckpt/step_240")
     [alert] = play(run, loss=noisy(lambda index: 2.0 * 1.008 ** (40 + index), 40)).alerts
-    assert alert.summary.startswith("The loss has climbed from 1.9")
+    assert alert.summary.startswith("The loss climbed from 1.9")
     assert "/ckpt/step_200" in alert.advice
 
 

@@ -19,7 +19,7 @@ def test_a_spike_is_told_within_three_reports_against_what_is_normal():
     [alert] = run.alerts
     assert (alert.severity, alert.step) == (Severity.WARNING, 103)
     assert alert.summary == (
-        "The loss jumped from 2.49 to 5.2 at step 102, starting at step 101, and was 3.1 at step 106"
+        "The loss jumped from 2.47 to 5.2 at step 102, starting at step 101, and was 3.1 at step 106"
     )
     assert [quote.line for quote in alert.quotes] == [101, 102, 106]
 
@@ -182,7 +182,7 @@ def test_a_recorded_jump_that_became_normal_is_not_said_to_have_come_back():
 
 def test_a_peak_that_came_long_after_the_onset_is_not_called_a_jump():
     [alert] = play(LossSpike, loss=noisy(2.5, 100) + [3.5 + index / 20 for index in range(51)]).alerts
-    assert alert.summary == "The loss climbed from 2.49 to 6 at step 151, starting at step 101"
+    assert alert.summary == "The loss climbed from 2.47 to 6 at step 151, starting at step 101"
 
 
 def test_a_jump_from_the_top_of_a_slight_rise_is_a_spike():

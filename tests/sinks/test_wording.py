@@ -56,6 +56,7 @@ def test_the_body_answers_the_questions_and_shows_its_evidence():
         "Next: If it does not come back, resume from step 1000",
         "Curve: loss ▁▁▁█ 7.9 (range 2.3 to 7.9)",
         "Job: 4242 (sft) of ada, 16 GPUs on gpu[01-02]",
+        "Labels: team=pretraining",
         "Log: /scratch/logs/llama-sft.out:1207, step 1,200",
         "   998 │ step 991 | loss 2.31",
         "  1207 │ step 1200 | loss 7.90",

@@ -28,7 +28,7 @@ def find_runs(arguments: Sequence[str], config: Config) -> list[RunLogs]:
 def _known_runs(config: Config) -> dict[str, list[RunLogs]]:
     state = config.settings.state_dir
     paths = defaultdict(list)
-    names: dict[str, set[str | None]] = defaultdict(set)
+    names: dict[str | None, set[str | None]] = defaultdict(set)
     for path, log in sorted(read_table(state, "files", FileRecord), key=lambda row: row[1].history_at):
         paths[log.run].append(unspell(path))
     for _, job in read_table(state, "jobs", JobRecord):

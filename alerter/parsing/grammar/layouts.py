@@ -1,7 +1,8 @@
 """Caches the analysis of lines, so that a report costs one look-up and a few slices.
 
 A layout is a line with every digit made 0: it fixes where the values are. Many layouts have one shape, which fixes
-what the values mean. A hexadecimal id would make each line's layout new, so it is blanked first. Both caches are bounded, and never change a result.
+what the values mean. A hexadecimal id would make each line's layout new, so it is blanked first. Both caches are
+bounded, and never change a result.
 """
 
 import re
@@ -27,7 +28,7 @@ _DIGITS = re.compile(r"[0-9]+")
 # In a layout: a hash, an address or a UUID, and not a word, a number, its exponent or its unit.
 _HEX_ID = re.compile(
     rb"""(?i) [0a-f] (?<![a-wyz0.].) (?=[0a-f]{6})
-    (?: [0a-f]{7} (?:-[0a-f]{4}){3} -[0a-f]{12} | (?: (?<=0)(?!0*+[a-f]?0*+\b) | (?<!0)(?=[a-f]*+0) ) [0a-f]++ )
+    (?: [0a-f]{7} (?:-[0a-f]{4}){3} -[0a-f]{12} | (?: (?<=0)(?!0*+(?:e0++|[a-f])?(?![a-z0])) | (?<!0)(?=[a-f]*+0) ) [0a-f]++ )
     (?![a-z0])""",
     re.VERBOSE,
 )
