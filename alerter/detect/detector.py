@@ -103,7 +103,7 @@ class Detector:
         usual = max(self._usual()[index], chance) * (1 + min(1.0, window / seen))
         bar = max(math.log1p(criteria.size), criteria.margin * usual, youth)
         bar *= 1 + criteria.brevity / max(0.25, window * self.weight - 1)
-        if self.is_smoothed:
+        if self.is_smoothed and not (self.keeps_best and self.excursion and self.excursion.is_steady()):
             bar = max(bar, math.log1p(criteria.smoothed_size))
         return min(bar, usual + EXPLOSION) if window > 2 else bar
 
@@ -230,7 +230,8 @@ class Detector:
     def _is_new_level(self, excursion: Excursion) -> bool:
         if excursion.hold is Hold.NONE:  # a level that was learned from few values counts for little
             is_outweighed = excursion.length > 2 * (self.seen + self.unseen)
-            if is_outweighed and (not self.keeps_best or not excursion.is_steady()):
+            is_rising = excursion.peaked_at == excursion.length and self.rise(excursion.top) > TALL
+            if is_outweighed and not is_rising and not (self.keeps_best and self.seen > 3):
                 return True
             if not self.keeps_best:
                 return excursion.length > WINDOWS[-1]

@@ -87,9 +87,12 @@ class Excursion(Struct):
     def is_steady(self) -> bool:
         """Whether it has gained in each quarter of its length, and is not levelling off. One jump is no such climb."""
         trace, last = self.trace, len(self.trace) - 1
-        gains = [trace[last * (part + 1) // 4] - trace[last * part // 4] for part in range(4)]
+        if last < 8:
+            return False
+        marks = [last * part // 4 for part in range(5)]
+        gains = [(trace[end] - trace[start]) / (end - start) for start, end in pairwise(marks)]
         is_flattening = gains == sorted(gains, reverse=True) and gains[-1] < 0.6 * gains[0]
-        return last >= 8 and min(gains) > 0 and max(gains[:-1]) <= sum(gains) / 2 and not is_flattening
+        return min(gains) > 0 and max(gains[:-1]) <= sum(gains) / 2 and not is_flattening
 
     def quotes(self) -> list[Quote]:
         """Where it began, where it was worst, and where it stands."""

@@ -114,7 +114,7 @@ class _LogClock:
         self._incidents: dict[str, Incident] = {}
         self._unproved: set[str] = set()  # found by a wait, which may yet turn out to lie between two launches
         self._disproved: set[str] = set()
-        self._waited_in = (0, 0)  # the launch and its reports, at that wait
+        self._waited_in = (0, 0, 0)  # the launch, its reports and its progress, at that wait
         self._offset: float | None = None  # the monitor's clock, less the printed time
         self._time = 0.0  # the latest printed
         self._bar: Sample | None = None  # the latest frame with a stopwatch and no time
@@ -125,12 +125,12 @@ class _LogClock:
         for record in records:
             if is_metrics_file:
                 self._is_blind = True
+            elif isinstance(record, Sample) and record.bar and record.elapsed is not None:
+                self._read_stopwatch(record, record.elapsed)  # a time on a bar's line may be another writer's
             elif record.time is not None:
                 self._read_time(record, record.time)
             elif isinstance(record, Event):
                 self._is_blind |= record.kind in _WORK
-            elif record.elapsed is not None and record.bar:
-                self._read_stopwatch(record, record.elapsed)
             elif not record.is_trainer_log:
                 self._is_blind = True
             yield record
@@ -177,14 +177,14 @@ class _LogClock:
             self.keep(changes)
             if opened := {change.incident.id for change in changes if change.kind == "opened"}:
                 self._unproved |= opened
-                self._waited_in = (run.launch.number, run.reports)
+                self._waited_in = (run.launch.number, run.reports, run.progress)
 
     def _review(self, record: Record) -> None:
         run, kind = self._run, record.kind if isinstance(record, Event) else None
-        launch, reports = self._waited_in
+        launch, reports, progress = self._waited_in
         if run.launch.number != launch or (kind in (EventKind.LAUNCH, EventKind.RESUME) and reports):
             self._drop_unproved()
-        elif run.reports > reports or kind in (EventKind.ERROR, EventKind.FINISH):
+        elif kind in (EventKind.ERROR, EventKind.FINISH) or (run.reports > reports and run.progress >= progress):
             self._unproved = set()
 
     def _drop_unproved(self) -> None:

@@ -35,7 +35,7 @@ from alerter.plugin import (
 )
 
 CLIMB = Criteria(size=0.16, brevity=20, smoothed_size=0.5)
-IN_WARM_UP = Criteria(size=0.6, brevity=10)  # speech and self-supervised losses give back a third as the rate rises
+IN_WARM_UP = Criteria(size=0.5, brevity=10)  # speech and self-supervised losses give back a third as the rate rises
 # For the parts of a loss, and for a metric that rises by design, as a KL does.
 RUNAWAY = Criteria(size=2.0, brevity=10, margin=2.0)
 FROZEN_REPORTS = 20  # equal values in a row that chance does not explain; a quarter as many for a fall to exactly 0
@@ -115,6 +115,8 @@ class LossDivergence(Rule):
 
     def _criteria(self, series: Series, run: RunView) -> Criteria:
         criteria = RUNAWAY if _may_rise(series) else IN_WARM_UP if run.is_warming_up else CLIMB
+        if series.is_evaluation:  # its data is fixed, so what seems noise in a few values is mostly their fall
+            criteria = criteria._replace(margin=1.0)
         return criteria.scaled(self.strictness)
 
     def _frozen(self, series: Series, run: RunView) -> Finding | None:

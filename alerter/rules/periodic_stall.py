@@ -156,7 +156,7 @@ class PeriodicStall(Rule):
         if state.since is None:
             state.since, state.extra = stalls[0].progress - gap, sum(stall.extra for stall in stalls)
         step_s, last = run.pace.seconds_per_step, stalls[-1].sample
-        has_lasted = run.progress - state.since >= RECURRENCES[-1].stalls * gap and not last.bar
+        has_lasted = run.progress - state.since >= RECURRENCES[-1].stalls * gap and period and not last.bar
         is_cheap = step_s is not None and state.extra * step_s < LEAST_LOST_S and not has_lasted
         is_by_epoch = last.step is None and last.batch is None  # a script may well do more in every nth epoch
         severity = Severity.INFO if share < limit or is_cheap or is_by_epoch else Severity.WARNING

@@ -1,10 +1,10 @@
 """An RL run's reward falls away from what it had held, or its entropy or KL runs off while the reward is lost."""
 
-import math
 from collections.abc import Container, Iterable
 
 from alerter.plugin import (
     Criteria,
+    Doubt,
     Hold,
     Record,
     Relations,
@@ -23,8 +23,8 @@ from alerter.plugin import (
 )
 
 COLLAPSE = Criteria(size=0.6, brevity=3, margin=1.4)  # a reward swings with each batch, so most of it must be gone
-SLIDE = Criteria(size=0.3, brevity=3, margin=1.1)  # enough, beside a policy that runs off
-RUNS_OFF = 4.0  # times its best level, of the entropy or the KL
+SLIDE = Criteria(size=0.3, brevity=3, margin=1.1, youth=0)  # enough, beside a policy that runs off
+RUNS_OFF = 4.0  # times its usual level, of the entropy or the KL
 _SIGNS = ("kl", "entropy")
 
 
@@ -43,14 +43,17 @@ class RewardCollapse(Rule):
         return SeriesKey("reward", "down"), *map(SeriesKey, _SIGNS)
 
     def on_excursion(self, series: Series, run: RunView) -> Verdict:
-        fall, drifts = series.drifts.excursion, series.drifts
-        if series.metric != "reward" or fall is None or not series.is_new_block or not run.reinforcement:
+        if series.metric != "reward" or not run.reinforcement:
             return None
         runaway = next(filter(None, (_runaway(run.series(name)) for name in _SIGNS)), "")
-        if drifts.unusual((SLIDE if runaway else COLLAPSE).scaled(self.strictness)) is None or drifts.is_falling_back():
+        detector = series.jumps if runaway and series.drifts.excursion is None else series.drifts
+        fall = detector.excursion
+        if fall is None or detector.is_falling_back():
+            return None
+        if detector.unusual((SLIDE if runaway else COLLAPSE).scaled(self.strictness)) is None:
             return None
         fall.hold = Hold.UNTIL_BACK
-        finding = excursion_finding(series, drifts, Severity.WARNING)
+        finding = excursion_finding(series, detector, Severity.WARNING)
         finding.summary += runaway
         finding.cost = (
             f"The policy has been worse than before for {run.span(max(1, run.progress - fall.first.sample.progress))}"
@@ -63,7 +66,9 @@ class RewardCollapse(Rule):
 
     def while_open(self, record: Record | None, run: RunView) -> Verdict:
         series = run.series("reward", "down")
-        return excursion_recovery(series, series.drifts, SLIDE) if series and series.has_value_from(record) else None
+        if series is None or not series.has_value_from(record):
+            return None
+        return Doubt() if series.is_held else excursion_recovery(series, series.drifts, SLIDE)
 
     def blind(self, run: RunView) -> str | None:
         return None if run.reinforcement and run.has("reward") else "the log prints no reward"
@@ -75,7 +80,9 @@ class RewardCollapse(Rule):
 
 def _runaway(series: Series | None) -> str:
     """Words for a metric that is far above its best level, if it is."""
-    rise = series and series.drifts.excursion
-    if not series or not rise or series.drifts.rise(rise.values[-1]) < math.log(RUNS_OFF):
+    if series is None or series.latest is None or series.profile.last is None:
         return ""
-    return f"; {series.metric} has risen to {number(rise.latest.value)} at {rise.latest.where}"
+    usual = series.later_level if series.metric == "kl" else min(series.profile.opening)  # a KL rises by design
+    if not 0 < RUNS_OFF * usual < min(series.profile.last, series.profile.before or 0.0):
+        return ""
+    return f"; {series.metric} has risen to {number(series.profile.last)} at {series.latest.where}"

@@ -36,11 +36,13 @@ from alerter.plugin import (
 # Sizes are extra time per step, so 1.0 is half the speed.
 DIP = Criteria(size=0.28, brevity=16, margin=1.2)
 # A stopwatch also times all that the log does not mention, and an RL step grows with the policy's answers.
-LOOSE_DIP = Criteria(size=0.75, brevity=8, margin=1.2)
+LOOSE_DIP = Criteria(size=0.7, brevity=8, margin=1.2)
 NOTICED = Criteria(size=0.15, brevity=8, margin=1.0)  # recorded, and no more
 CREEP = Criteria(size=0.4, brevity=20, margin=1.5)
 LEAST_LOST_S = 60.0  # before anybody is told, unless the dip has outlasted the detector's longest window
 COSTLY_S = 1800.0  # lost, after which even a loose measure is believed
+EVEN = 0.03  # noise below which a loose measure times nothing but the steps, and is believed sooner
+NO_WORK = 100.0  # times as fast as the rest: first steps that quick were skipped, as on a resume
 IDLE = 4.0  # times the normal step: a costly dip then leaves the GPUs mostly idle, which is critical
 CALM = (30, 200)  # readings back at normal that end a dip: as many as it lasted, within these bounds
 
@@ -121,6 +123,8 @@ class ThroughputDip(Rule):
     def _judge_dip(self, series: Series, dip: Excursion, run: RunView) -> Finding | None:
         state, jumps, sample = self.state, series.jumps, dip.latest.sample
         normal = max(jumps.level, series.profile.typical or 0.0)  # a fast spell is not what to go back to
+        if dip.latest.value > NO_WORK * normal and jumps.seen < CALM[0] / 2:
+            return None
         if dip.length == 1:
             state.since, state.extra = sample.progress - run.reading_steps, 0.0
             state.step_s = run.pace.seconds_per_step
@@ -128,9 +132,12 @@ class ThroughputDip(Rule):
         noticed = jumps.unusual(NOTICED.scaled(self.strictness), normal * (1 + NOTICED.size))
         if noticed is None:
             return None
+        if dip.hold is not Hold.UNTIL_BACK and dip.length < CALM[0] / 2 and dip.latest.value < dip.top / 2:
+            return None  # a smoothed speed that is shedding one pause
         lost_s = None if state.step_s is None else state.extra * state.step_s
         is_costly = (lost_s or 0.0) > COSTLY_S * self.strictness
-        criteria = DIP.scaled(self.strictness) if is_costly and not run.reinforcement else self._criteria(sample, run)
+        is_believed = is_costly or (max(jumps.noise, dip.jitter()) < EVEN and (lost_s or 0.0) > COSTLY_S / 5)
+        criteria = DIP.scaled(self.strictness) if is_believed and not run.reinforcement else self._criteria(sample, run)
         # A speed that is not printed may go back to the one with which the run began: caches fill, and empty again.
         former = series.profile.levels[0] if run.pace.derived and series.profile.levels else 0.0
         slow = jumps.unusual(criteria, max(normal, former) * (1 + criteria.size))

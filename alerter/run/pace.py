@@ -17,6 +17,7 @@ ROUTINE = 3  # interruptions before this many readings in a row are part of the 
 ALIKE = 0.1  # speeds, or lengths of a loop, that differ by less than this share are the same
 LAPSE_REPORTS = 250  # with only another speed to offer, after which that one takes over
 BAR_MEMORY = 40  # readings that a bar's smoothed rate takes to forget a pause, or the leap with which a resume begins
+SPARSER = 8  # times as far apart: such reports are of other steps than before, such as those that evaluate
 TIMES_KEPT = 24  # whose median is the typical time of a step
 
 _LEAST, _MOST = 1e-12, 1e15  # a speed or a step time outside these is garbage, which would overflow the sums
@@ -159,8 +160,10 @@ class Pace:
             self.seconds_per_step = median(times)
 
     def _read(self, value: float, steps: int | None, progress: int) -> None:
-        last = self.progress
+        last, earlier_steps = self.progress, self.steps
         self.steps = steps or (progress - last if last is not None and progress > last else 1)
+        if self.fair and steps is None and self.steps > SPARSER * earlier_steps > SPARSER:
+            self.series += 1
         self.value, self.progress, self.lapse = value, progress, 0
         slowness = value if self.metric == STEP_TIME else 1.0 / value
         if self.interrupted:

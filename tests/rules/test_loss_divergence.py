@@ -10,13 +10,14 @@ from tests.rules.curves import falling, noisy, play, swinging, told, tuned
 
 
 def test_a_climb_is_told_from_the_best_level_and_names_the_checkpoint_before_it():
-    run = play(LossDivergence, loss=noisy(2.0, 200))
-    run.log("Saved checkpoint to /ckpt/step_200")
+    run = play(LossDivergence, loss=noisy(2.0, 190))
+    run.log("Saved checkpoint to /ckpt/step_190")
+    play(run, loss=noisy(2.0, 10))
     play(run, loss=noisy(lambda index: 2.0 * 1.008**index, 40))
     run.log("Saved checkpoint to /ckpt/step_240")
     [alert] = play(run, loss=noisy(lambda index: 2.0 * 1.008 ** (40 + index), 40)).alerts
     assert alert.summary.startswith("The loss climbed from 1.9")
-    assert "/ckpt/step_200" in alert.advice
+    assert "/ckpt/step_190" in alert.advice
 
 
 def test_a_drift_too_slow_for_any_window_is_caught():

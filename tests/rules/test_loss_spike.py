@@ -41,7 +41,7 @@ def test_one_hard_batch_is_only_recorded():
 
 @pytest.mark.parametrize(
     ("burst", "alerts"),
-    [([0.3, 0.3], 0), ([0.3, 0.01, 0.3, 0.3, 0.01], 0), ([0.3] * 5, 1), ([5.0, 5.0], 1)],
+    [([0.3, 0.3], 0), ([0.3, 0.01, 0.3, 0.3, 0.01], 0), ([0.3] * 5, 1), ([50.0] * 3, 1)],
     ids=["two together", "three of five", "unbroken", "far taller"],
 )
 def test_where_hard_batches_are_a_habit_a_spike_must_be_unbroken_or_far_taller(burst, alerts):
@@ -151,8 +151,8 @@ def test_accepting_makes_the_new_level_normal():
 
 
 def test_a_blow_up_before_there_is_a_normal_is_judged_against_the_first_values():
-    [alert] = play(LossSpike, loss=[4.3, 4.1, 4.0, 40.0, 400.0, 4e3, 4e4]).alerts
-    assert alert.evidence["normal"] == 4.3
+    [alert] = play(LossSpike, loss=[4.3, 4.1, 4.0, 40.0, 400.0, 4e3, 4e4, 4e5, 4e6]).alerts
+    assert alert.evidence["normal"] == 4.1
 
 
 def test_one_evaluation_is_enough_since_it_is_an_average_already():

@@ -91,7 +91,7 @@ METRICS = (
     ("compute_time_s", rf"compute_{_TIMER}|updt"),  # those three together
     ("generation_time_s", rf"(?:gen|generation|rollout)_{_TIMER}|timing_s_gen"),
     ("reward", r"rewards?|(?:total|ep|episode|episodic|critic|objective_rlhf)_rewards?|(?:rollout_)?ep_rew"),
-    ("reward", r"critic_score|objective_scores|reward_score|(?:ep|episode|episodic)_return"),
+    ("reward", r"critic_score|objective_scores|reward_score|(?:(?:ep|episode|episodic)_)?return"),
     ("kl", r"(?:(?:objective|critic|actor|policy)_)?kl(?:_div(?:ergence)?)?|actor_kl_loss|actor_reward_kl_penalty"),
     ("kl", r"(?:actor_)?ppo_kl|policy_approxkl"),  # from the last update's policy, where the others are from the first
     ("entropy", r"(?:(?:actor|policy|token)_)?entropy|actor_entropy_loss"),
