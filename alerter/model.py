@@ -224,6 +224,7 @@ class Traits(Struct, frozen=True, kw_only=True):
     is_acceptable: bool = False  # `alerter accept` can make its level the new normal
     is_death: bool = False  # the program is gone
     is_good_news: bool = False
+    is_once_per_name: bool = False  # it is about the script, so later jobs of that name are only recorded
 
 
 class NodeFault(Struct, frozen=True):

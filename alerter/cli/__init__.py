@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 COMMANDS = (
-    *("run", "replay", "parse", "check", "demo", "init", "status", "inspect", "history"),
+    *("run", "replay", "parse", "check", "demo", "init", "status", "why", "inspect", "history"),
     *("ack", "accept", "silence", "report", "test-sink", "service"),
 )
 

@@ -128,10 +128,10 @@ def _facts(record: IncidentRecord) -> Iterator[tuple[str, str]]:
     if not record.deliveries:
         yield "Told", f"nobody: {record.archived or 'there was no sink'}"
     for sink, delivery in record.deliveries.items():
-        yield "Not told" if delivery.told_at is None else "Told", f"{sink}: {_delivery_text(delivery)}"
+        yield "Not told" if delivery.told_at is None else "Told", f"{sink}: {delivery_text(delivery)}"
 
 
-def _delivery_text(delivery: Delivery) -> str:
+def delivery_text(delivery: Delivery) -> str:
     why = delivery.withheld and REASON_TEXTS[delivery.withheld] + (f" ({delivery.detail})" if delivery.detail else "")
     if delivery.told_at is None:
         return why or "it waits in the outbox; `alerter status` says if the sink is failing"

@@ -13,9 +13,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
+from alerter.checkpoints.checker import Checked
+from alerter.checkpoints.surveyor import Surveyed
 from alerter.config.config import Config
 from alerter.daemon import health
 from alerter.daemon.actions import ActionScheduler
+from alerter.daemon.checkpoints import CheckpointWatcher
 from alerter.daemon.clock import DaemonClock
 from alerter.daemon.deadlines import DeadlineChecker
 from alerter.daemon.driver import MonitorDriver
@@ -43,7 +46,7 @@ from alerter.tailing.tailer import Tailer
 log = logging.getLogger(__name__)
 
 Work: TypeAlias = Callable[[], object]
-Item: TypeAlias = reports.Report | PollResult | Inspected | Located | Work | None
+Item: TypeAlias = reports.Report | PollResult | Inspected | Located | Surveyed | Checked | Work | None
 
 _BATCH_S = 0.05  # the longest that reading may delay the sending of an alert
 _SWEEP_CHUNKS = 8  # so many, each hard on the last, are a sweep ...
@@ -91,7 +94,10 @@ class Core:
         )
         self.health = HealthReporter(self.notifier, clock)
         self._watch(sinks)
-        self.job_files = JobFileLinker(self.runs, self.monitors, self.jobs, self.tailer, clock, self.post)
+        self.checkpoints = CheckpointWatcher(self.runs, self.monitors, clock, self.post)
+        self.job_files = JobFileLinker(
+            self.runs, self.monitors, self.jobs, self.checkpoints, self.tailer, clock, self.post
+        )
 
     def post(self, item: Item) -> None:
         """From any thread, or a signal handler. None only wakes the loop."""
@@ -154,6 +160,7 @@ class Core:
     def prune(self) -> None:
         self.runs.prune()
         self.jobs.prune()
+        self.runs.history_filter.prune()
         self.actions.prune()
         self.notifier.prune(self.clock.wall)
 
@@ -161,6 +168,7 @@ class Core:
         self.tailer.stop()
         self.inspections.inspector.stop()
         self.job_files.finder.stop()
+        self.checkpoints.surveyor.stop()
         self.runs.stage_all()
         self._meta.put("clock", self.clock.now)
         self.store.verify()
@@ -196,14 +204,23 @@ class Core:
                 self.read_problems.note(item)
             case PollResult():
                 self._handle_slurm(item)
-            case Inspected():
-                self.inspections.take(item)
-            case Located():
-                self.job_files.take(item)
+            case Inspected() | Located() | Surveyed() | Checked():
+                self._handle_observation(item)
             case _ if callable(item):
                 item()
             case _:
                 self.driver.handle(item)
+
+    def _handle_observation(self, item: Inspected | Located | Surveyed | Checked) -> None:
+        match item:
+            case Inspected():
+                self.inspections.take(item)
+            case Located():
+                self.job_files.take(item)
+            case Surveyed():
+                self.checkpoints.take_survey(item)
+            case Checked():
+                self.checkpoints.take_checks(item)
 
     def _handle_slurm(self, poll: PollResult) -> None:
         was_failing = self.problems.pop("slurm", None)

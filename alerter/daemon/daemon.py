@@ -69,6 +69,7 @@ class Daemon:
             self._apply_config()
             core.post(core.prune)
             core.job_files.finder.start()
+            core.checkpoints.surveyor.start()
             try:
                 while not self._stopping:
                     self._turn()

@@ -1,5 +1,6 @@
 """Keeps a log's history from alerting. Of it, only the incidents that are still open in a live run are reported."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
@@ -9,10 +10,12 @@ from alerter.daemon.clock import DaemonClock
 from alerter.daemon.node_history import NodeHistory
 from alerter.daemon.run import WatchedRun
 from alerter.model import Change, Closure, Incident
-from alerter.notify.incident_log import RunGroup
+from alerter.notify.incident_log import KEEP_S, RunGroup
 from alerter.notify.notifier import Notifier
+from alerter.store import KeyValueTable
 
 _HISTORY = "it was over before alerter first read the log"
+_SAME_NAME = "it was told of an earlier job of that name"
 
 
 class HistoryFilter:
@@ -22,7 +25,9 @@ class HistoryFilter:
         clock: DaemonClock,
         group_of: Callable[[WatchedRun], RunGroup | None],
         nodes: NodeHistory,
+        told_names: KeyValueTable[float],
     ) -> None:
+        self._told_names = told_names  # when each rule, problem and job name was told
         self._nodes = nodes
         self._group_of = group_of
         self._notifier = notifier
@@ -49,6 +54,8 @@ class HistoryFilter:
                 self._record(run, change)
             elif run.record.excluded:
                 continue
+            elif change.incident.traits.is_once_per_name and not self._is_first_of_name(change):
+                self._notifier.archive(change.incident, self._clock.wall, _SAME_NAME)
             elif change.kind != "resolved":
                 self._record(
                     run, Change("opened", change.incident), from_history=from_history or change.kind != "opened"
@@ -92,6 +99,20 @@ class HistoryFilter:
     @property
     def run_keys(self) -> list[str]:
         return list(self._reported)
+
+    def prune(self) -> None:
+        for key, told_at in list(self._told_names.items()):
+            if self._clock.wall - told_at > KEEP_S:
+                self._told_names.delete(key)
+
+    def _is_first_of_name(self, change: Change) -> bool:
+        incident = change.incident
+        name = incident.job.name if incident.job else re.sub(r"[0-9]+", "", incident.run or "")
+        key = f"{incident.rule} {incident.evidence.get('problem')} {name}"
+        is_first = self._told_names.get(key) is None
+        if is_first and change.kind != "resolved":
+            self._told_names.put(key, self._clock.wall)
+        return is_first
 
     def _record(self, run: WatchedRun, change: Change, *, from_history: bool = False) -> None:
         advised = Change(change.kind, self._nodes.review(change.incident))

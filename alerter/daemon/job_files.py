@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from alerter.daemon.checkpoints import CheckpointWatcher
 from alerter.daemon.clock import DaemonClock
 from alerter.daemon.jobs import JobLinker
 from alerter.daemon.monitors import Monitors
@@ -34,10 +35,12 @@ class JobFileLinker:
         runs: RunRegistry,
         monitors: Monitors,
         jobs: JobLinker,
+        checkpoints: CheckpointWatcher,
         tailer: Tailer,
         clock: DaemonClock,
         post: Callable[[Located], None],
     ) -> None:
+        self._checkpoints = checkpoints
         self._runs, self._monitors, self._jobs, self._tailer, self._clock = runs, monitors, jobs, tailer, clock
         self.finder = Finder(post, monotonic=lambda: clock.now, wall=lambda: clock.wall)
         self._searched: dict[WatchedRun, object] = {}  # -> its latest save and suspected death, which hasten a search
@@ -56,6 +59,7 @@ class JobFileLinker:
         for run in [run for run in {*self._searched, *self._followed} if self._runs.get(run.key) is not run]:
             self._searched.pop(run, None)
             self.finder.release(run.key)
+            self._checkpoints.forget(run.key)
             self._set_followed(run, set())
         for run in self._runs:
             if run.used_at >= since or (run.record.ended and run in self._searched):
@@ -70,6 +74,8 @@ class JobFileLinker:
         for path in {found.path for found in had.metrics} - {found.path for found in run.files.metrics}:
             self._detach(run, path)
         self._follow(run)
+        if run in self._searched:
+            self._checkpoints.survey(run)
 
     def adopt(self, chunk: Chunk) -> None:
         """Call it before a chunk is fed, so that a metrics file does not become a run of its own."""
@@ -82,9 +88,11 @@ class JobFileLinker:
         if self._is_going_on(run, LAST_SEARCH_S) and (target := self._target(run)):
             self.finder.watch(run.key, target, run.files)
             self._note_progress(run)
+            self._checkpoints.survey(run)
         elif run in self._searched:
             del self._searched[run]
             self.finder.forget(run.key)
+            self._checkpoints.forget(run.key)
 
     def _is_going_on(self, run: WatchedRun, linger_s: float) -> bool:
         """A quiet log is searched for once, since a process on this host may still have it open."""

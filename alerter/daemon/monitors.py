@@ -11,6 +11,7 @@ from alerter.daemon.run import WatchedRun
 from alerter.daemon.runs import RunRegistry
 from alerter.model import Change
 from alerter.monitor.monitor import Monitor
+from alerter.notify.masking import masked
 from alerter.tailing.tailer import Tailer
 
 log = logging.getLogger(__name__)
@@ -53,10 +54,16 @@ class Monitors:
 
     def report(self, run: WatchedRun, changes: list[Change]) -> None:
         """Pass on changes, and stage the run so that it is committed together with them."""
-        if changes:
-            history_filter = self._runs.history_filter
-            (history_filter.report if run.record.live else history_filter.report_resolutions)(run, changes)
-            self._runs.stage(run)
+        if not changes:
+            return
+        record, history_filter, secrets = run.record, self._runs.history_filter, self._runs.config.secrets
+        if not record.live:
+            history_filter.report_resolutions(run, changes)
+        elif record.held or (run.monitor and not record.excluded and run.monitor.unchecked()):
+            record.held = [*record.held, *(Change(each.kind, masked(each.incident, secrets)) for each in changes)]
+        else:
+            history_filter.report(run, changes)
+        self._runs.stage(run)
 
     def apply_job_states(self, run: WatchedRun, monitor: Monitor) -> None:
         jobs, run.record.pending_job_states = run.record.pending_job_states, []

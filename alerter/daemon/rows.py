@@ -6,7 +6,7 @@ They must be readable by every later release, so they hold only plain values, ty
 
 from msgspec import Struct, field
 
-from alerter.model import Action, JobState, Related
+from alerter.model import Action, Change, JobState, Related
 from alerter.observations.launches import LaunchProfile
 from alerter.tailing.reports import Position
 
@@ -43,6 +43,7 @@ class RunRecord(Struct, kw_only=True):
     # Held until the logs have been read to their ends.
     pending_job_states: list[JobState] = field(default=[], name="unheard")
     incidents: list[Related] = []  # those that are open and have been reported
+    held: list[Change] = []  # for a few seconds, until the checkpoint that they would name has been checked
     step: int | None = None  # with the next, where a later job that continues the run would start
     last_save_step: int | None = None
     is_summed_up: bool = False  # in the summary of its group or array

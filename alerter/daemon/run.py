@@ -43,6 +43,7 @@ class RunTables:
     def __init__(self, store: Store) -> None:
         self.logs = store.table("files", FileRecord)
         self.records = store.table("runs", RunRecord)
+        self.told_names = store.table("told_names", float)
         self.snapshots = store.table("snapshots", bytes, Storage.CACHE)
         self.overviews = store.table("overviews", Overview, Storage.CACHE)
         self.job_files = store.table("job_files", JobFiles, Storage.CACHE)

@@ -48,7 +48,7 @@ class RunRegistry:
         self.launches = launches
         self.tables = tables
         self.config = config
-        self.history_filter = HistoryFilter(notifier, clock, self._group_of, nodes)
+        self.history_filter = HistoryFilter(notifier, clock, self._group_of, nodes, tables.told_names)
         self.rewinding: Counter[str] = Counter()  # logs whose chunks are discarded until the tailer has rewound
         self._tailer = tailer
         self._clock = clock
@@ -160,6 +160,7 @@ class RunRegistry:
 
     def forget(self, run: WatchedRun, reason: str) -> None:
         """Its logs keep their positions, so one that grows again is not taken for new."""
+        self.history_filter.report(run, run.record.held)
         self.history_filter.close_all(run.key, reason)
         for path in list(run.logs):
             self.tables.logs.put(path, replace(self.detach(run, path), run=None))

@@ -78,7 +78,7 @@ class Excursion(Struct):
 
     def jitter(self) -> float:
         """How far its values move from one to the next, as a rise, apart from their trend."""
-        if min(self.values) <= 0:
+        if len(self.values) < 2 or min(self.values) <= 0:
             return 0.0
         moves = [after - before for before, after in pairwise(map(math.log, self.values))]
         trend = median(moves)

@@ -58,8 +58,8 @@ class Rollback(Struct, kw_only=True):
 
     def take_check(self, candidate: Candidate, check: Check, run: RunView) -> None:
         if save := next((save for save in self._saves(run) if _candidate(save) == candidate), None):
-            others = [known for known in self.checks if known[0].path != candidate.path]
-            self.checks = [*others, (candidate, save.is_gone, check)]
+            present = set(map(_candidate, self._saves(run))) - {candidate}
+            self.checks = [*(known for known in self.checks if known[0] in present), (candidate, save.is_gone, check)]
 
     def advise(self, run: RunView) -> Advice:
         passed: list[tuple[Save, Check | None]] = []

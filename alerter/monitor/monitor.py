@@ -249,6 +249,11 @@ class Monitor:
         """The rules that can see nothing in this run, and why."""
         return self._judge.rules.answers("blind")
 
+    def outlooks(self) -> dict[str, str]:
+        """For each rule, what it sees and how far it is from firing."""
+        rules = self._judge.rules
+        return dict.fromkeys(rules.rules, "") | rules.answers("outlook")
+
     def wall_time(self) -> WallTime | None:
         return self.history.time.wall_time(self._run, self._judge.incidents.stalled_s(), self._state.run.saves.seconds)
 
@@ -282,9 +287,8 @@ class Monitor:
         )
 
     def _rollbacks(self) -> list[Rollback]:
-        return [
-            case.rollback for case in self._judge.incidents.open.values() if case.rollback and case.finding.rollback
-        ]
+        cases = (case for case in self._judge.incidents.open.values() if case.severity > Severity.INFO)
+        return [case.rollback for case in cases if case.rollback and case.finding.rollback]
 
     def _read(self, file: str, records: Iterable[Record]) -> None:
         is_metrics_file = self.files.is_metrics_file(file)

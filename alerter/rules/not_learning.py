@@ -3,6 +3,8 @@
 Either may be only misreported: DeepSpeed prints a norm of 0 for a model that learns well. So the loss decides.
 """
 
+from collections.abc import Container, Iterable
+
 from msgspec import Struct
 
 from alerter.plugin import (
@@ -13,6 +15,7 @@ from alerter.plugin import (
     Rule,
     RunView,
     Sample,
+    SeriesKey,
     Severity,
     Topic,
     Traits,
@@ -46,6 +49,9 @@ class NotLearning(Rule):
 
     def metrics(self) -> tuple[str, ...]:
         return tuple(_CAUSES)
+
+    def series_in(self, metrics: Container[str], run: RunView) -> Iterable[SeriesKey]:
+        return (SeriesKey("loss"),)
 
     def on_sample(self, sample: Sample, run: RunView) -> Verdict:
         metrics, zeros = sample.metrics, self.state.zeros

@@ -1,10 +1,11 @@
 """The evaluation loss stays well above its best while the training loss falls. By default it interrupts nobody."""
 
 import math
+from collections.abc import Container, Iterable
 
 from msgspec import Struct
 
-from alerter.plugin import Finding, Point, Recovery, Rule, RunView, Sample, Severity, Traits, Verdict, number
+from alerter.plugin import Finding, Point, Recovery, Rule, RunView, Sample, SeriesKey, Severity, Traits, Verdict, number
 
 EVALUATIONS = 3  # in a row, since one is noisy
 WORSE = 0.1  # of the best evaluation loss; and the training loss must have fallen by as much since
@@ -25,6 +26,9 @@ class Overfitting(Rule):
 
     def metrics(self) -> tuple[str, ...]:
         return ("eval_loss",)
+
+    def series_in(self, metrics: Container[str], run: RunView) -> Iterable[SeriesKey]:
+        return (SeriesKey("loss"),)
 
     def on_sample(self, sample: Sample, run: RunView) -> Verdict:
         state, value, losses = self.state, sample.metrics["eval_loss"], run.series("loss")

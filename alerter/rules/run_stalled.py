@@ -116,6 +116,8 @@ class RunStalled(Rule):
         looks, blind = run.inspections, self._blind_deadline(run)
         if looks.latest is None:
             return blind if looks.asked_at is None else max(blind, looks.asked_at + LOOK_S)
+        if looks.latest.condition is Condition.WORKING and _was_never_read(run):
+            return math.inf
         is_settled = looks.repeats and (looks.latest.is_hang or looks.latest.condition is Condition.ENDED)
         if is_settled and run.death is None:  # after an error, it is for `crash` to say what happened
             return max(looks.answered_at, run.rhythm.worked_at + (self.settings.after or 0.0))
@@ -140,13 +142,20 @@ class RunStalled(Rule):
     def blind(self, run: RunView) -> str | None:
         return None if run.is_training else "the log shows neither progress nor a framework's start-up"
 
+    def outlook(self, run: RunView) -> str | None:
+        if not _can_stall(run):
+            return None
+        doing, patience = run.rhythm.doing.value, duration(self._patience(run, assumes=True))
+        return f"its last sign of work was of this kind: {doing}; a silence of {patience} after that would be told"
+
     def _blind_deadline(self, run: RunView) -> float:
         rhythm, patience = run.rhythm, self._patience(run, assumes=True)
         if run.is_buffered:  # only the silence counts for which its writer has shown that it held nothing back
             return rhythm.worked_at + patience if rhythm.proven_idle_s >= patience else math.inf
         may_chatter = rhythm.doing is Activity.START_UP or (run.phase is Phase.EVALUATING and rhythm.tick_s is None)
         if may_chatter and self.settings.after is None:
-            return min(rhythm.quiet_since + patience, rhythm.worked_at + CHATTY * patience)
+            longest_s = math.inf if _was_never_read(run) else CHATTY * patience
+            return min(rhythm.quiet_since + patience, rhythm.worked_at + longest_s)
         return rhythm.worked_at + patience
 
     def _patience(self, run: RunView, *, assumes: bool) -> float:
@@ -194,6 +203,11 @@ def _can_stall(run: RunView) -> bool:
     is_midway = report is not None and report.bar and (report.batch or 0) < (report.batches or 0)  # whatever it counts
     is_watched = run.is_training or is_midway
     return run.rhythm.grew and is_watched and not is_over and run.phase is not Phase.QUEUED
+
+
+def _was_never_read(run: RunView) -> bool:
+    """It may be training unseen, which is for `blind_spot` to tell."""
+    return not (run.reports or (run.previous and run.previous.reports))
 
 
 def _is_running(run: RunView) -> bool:

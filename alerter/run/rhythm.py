@@ -58,6 +58,7 @@ class PauseLengths(Struct, array_like=True):
 
 class Rhythm(Struct):
     grew: bool = False  # the log was seen growing, or its job running
+    live_since: float | None = None  # when this launch was first seen to grow as it was written
     live: bool = False  # the bytes being read have only just been written
     heard_at: float | None = None  # when the log last grew
     worked_at: float = 0.0  # when it last showed work; waiting is counted from here
@@ -85,6 +86,8 @@ class Rhythm(Struct):
             self.restart(now)
         self.heard_at, self.live = now, is_live
         self.grew |= is_news
+        if is_live and self.live_since is None:
+            self.live_since = now
 
     def note_burst(self, size: int, reports: int) -> None:
         """So many reports came in so many bytes. Until a live arrival shows otherwise, output is buffered."""
@@ -130,7 +133,7 @@ class Rhythm(Struct):
 
     def start_up(self, now: float) -> None:
         self.restart(now)
-        self.doing = Activity.START_UP
+        self.doing, self.live_since = Activity.START_UP, now if self.live else None
 
     def pauses(self, activity: Activity) -> PauseLengths:
         return self.steps if activity is Activity.STEP else self.others.get(activity) or PauseLengths()

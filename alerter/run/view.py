@@ -67,6 +67,7 @@ class RunView:
     step_time: Final[float | None] = _value("step_time")  # seconds for one unit of progress, for forecasts and costs
     reading_steps: Final[int] = _value("pace.steps")  # the progress that the latest reading of speed covers
     is_warming_up: Final[bool] = _value("statistics.learning_rate.is_warming_up")
+    live_since: Final[float | None] = _value("rhythm.live_since")  # when this launch was first seen as it wrote
     job: Final[JobState | None] = _value("job")
     inspections: Final[Inspections] = _value("inspections")  # of its processes, during the present silence
     earlier: Final[LaunchProfile | None] = _value("earlier")  # the latest launch that is known to have done this work

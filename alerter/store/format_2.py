@@ -34,7 +34,16 @@ _CLOSURES = ("accepted", "rule_off", "unwatched")
 
 def change_tables(database: sqlite3.Connection) -> None:
     database.execute("CREATE TABLE writer (id BLOB NOT NULL)")
-    for table in ("actions", "job_files", "launches", "node_suspicions", "overviews", "sinks", "undecodable"):
+    for table in (
+        "actions",
+        "job_files",
+        "launches",
+        "node_suspicions",
+        "overviews",
+        "sinks",
+        "told_names",
+        "undecodable",
+    ):
         database.execute(f"CREATE TABLE {table} (key BLOB PRIMARY KEY, value BLOB NOT NULL)")
     for key, value in database.execute("SELECT key, value FROM runs").fetchall():
         with suppress(msgspec.DecodeError, ValueError, LookupError, TypeError):

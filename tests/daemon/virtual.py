@@ -62,12 +62,13 @@ class VirtualDaemon:
             self._drain()
 
     def search(self):
-        """Give every search for a run's files that is due its turn, and read what they found."""
+        """Give every search and survey of a run's files that is due its turn, and read what they found."""
         job_files = self.core.job_files
         job_files.update()
-        while not job_files.finder.rounds.step() or job_files.finder.rounds.is_busy:
-            pass
-        self._drain()
+        for rounds in (job_files.finder.rounds, self.core.checkpoints.surveyor.rounds):
+            while not rounds.step() or rounds.is_busy:
+                pass
+            self._drain()
         self.settle()
 
     def wait(self, seconds):
@@ -98,7 +99,7 @@ class VirtualDaemon:
             self.core.turn(0)
             if self.core.notifier.wait(10):
                 return False
-            idle = self._readers_are_idle() and self.core._inbox.empty()
+            idle = self._readers_are_idle() and self.core._inbox.empty() and not self.core.checkpoints.checking
             stored = self.core.store.failing or not self.core.store.staged
             return idle and stored
 

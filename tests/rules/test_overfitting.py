@@ -21,7 +21,7 @@ def test_it_is_recorded_with_the_best_step():
     [found] = evaluated(FALLING, WORSENING)
     assert found.severity is Severity.INFO
     assert found.summary == (
-        "The evaluation loss has risen from its best of 1.1 at step 80 to 1.4 at step 160, "
+        "The evaluation loss has risen from its best of 1.1 at line 84 to 1.4 at line 168, "
         "while the training loss still falls"
     )
 

@@ -28,7 +28,8 @@ _DIGITS = re.compile(r"[0-9]+")
 # In a layout: a hash, an address or a UUID, and not a word, a number, its exponent or its unit.
 _HEX_ID = re.compile(
     rb"""(?i) [0a-f] (?<![a-wyz0.].) (?=[0a-f]{6})
-    (?: [0a-f]{7} (?:-[0a-f]{4}){3} -[0a-f]{12} | (?: (?<=0)(?!0*+(?:e0++|[a-f])?(?![a-z0])) | (?<!0)(?=[a-f]*+0) ) [0a-f]++ )
+    (?: [0a-f]{7} (?:-[0a-f]{4}){3} -[0a-f]{12}
+      | (?: (?<=0)(?!0*+(?:e0++|[a-f])?(?![a-z0])) | (?<!0)(?=[a-f]*+0) ) [0a-f]++ )
     (?![a-z0])""",
     re.VERBOSE,
 )

@@ -1,7 +1,6 @@
 """Real torchrun jobs of three ranks, inspected on this host and through real Slurm.
 
-They need a Python with torch: this one, or the one that $TRAINER_PYTHON names. For Slurm, the test runs this file again
-as a program, inside the rig.
+For Slurm, the test runs this file again as a program, inside the rig.
 """
 
 import json
@@ -23,14 +22,10 @@ from alerter.observations.inspection_text import inspection_summary
 from tests.daemon.logs import eventually
 
 ROOT = Path(__file__).parents[2]
-PYTHON = os.environ.get("TRAINER_PYTHON", sys.executable)
+PYTHON = os.path.abspath(os.environ.get("TRAINERS_PYTHON", ""))
 PACE = Pace(looks=3, gap_s=1.0)
-HAS_TORCH = "import importlib.util as u, sys; sys.exit(not u.find_spec('torch'))"
 
-pytestmark = [
-    pytest.mark.system,
-    pytest.mark.skipif(f"subprocess.call([PYTHON, '-c', {HAS_TORCH!r}])", reason="needs torch: set TRAINER_PYTHON"),
-]
+pytestmark = [pytest.mark.trainers, pytest.mark.usefixtures("trainers_python")]
 
 # The job's flags, and the condition, the suspects and the words that are expected.
 CASES = {
@@ -94,7 +89,7 @@ def test_a_job_on_this_host(case, tmp_path):
 
 @pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("slurmctld"), reason="needs root and Slurm")
 def test_jobs_under_slurm(tmp_path):
-    command = [ROOT / "tests/rigs/slurm.sh", sys.executable, "-m", "tests.system.test_inspection", tmp_path]
+    command = [ROOT / "tests/rigs/slurm.sh", sys.executable, "-m", "tests.trainers.test_inspection", tmp_path]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     results = json.loads(done.stdout.splitlines()[-1])
