@@ -33,7 +33,7 @@ def suspicion_of(incident: Incident, at: float = 0.0) -> NodeSuspicion | None:
     if not (nodes := named or (job.nodes if job else "")):
         return None
     # In a job of one node, any trouble of the program is on that node.
-    is_singled_out = bool(named) and not (job and not job.has_many_nodes)
+    is_singled_out = bool(named) and job is not None and job.has_many_nodes
     return NodeSuspicion(
         job=f"job {job.id}" if job else incident.run or "",
         attempt=job.attempt if job else 0,

@@ -43,7 +43,7 @@ class BlindSpot(Rule):
     state: State
 
     def deadline(self, run: RunView) -> float | None:
-        state, since = self.state, run.live_since
+        state, since = self.state, _running_since(run)
         if state.missing or not run.is_training or _shows_loss(run):
             return None
         if run.ended or run.finishing or run.phase is Phase.QUEUED or since is None:
@@ -69,6 +69,12 @@ class BlindSpot(Rule):
         if _shows_loss(run):
             return "its progress and its loss can be seen"
         return "its progress can be seen, but no loss" if run.reports else "no progress can be seen yet"
+
+
+def _running_since(run: RunView) -> float | None:
+    """A replay shows neither a log that grows nor processes at work."""
+    looks = run.inspections
+    return looks.silent_since if run.live_since is None and looks.working_at is not None else run.live_since
 
 
 def _shows_loss(run: RunView) -> bool:
@@ -99,7 +105,7 @@ def _no_progress(run: RunView) -> Finding | None:
     sign = "its processes are at work" if is_at_work else "its log grows"
     return Finding(
         severity=Severity.WARNING,
-        summary=f"No progress can be seen after {duration(run.now - (run.live_since or 0.0))}, though {sign}",
+        summary=f"No progress can be seen after {duration(run.now - (_running_since(run) or 0.0))}, though {sign}",
         problem="progress",
         cost="Unless it is still starting, a NaN or a slowdown would go unnoticed. Crashes are still watched",
         advice=f"Have it print a line such as `step 100 | loss 2.31`. {_UNBUFFER}; {_TEACH}",

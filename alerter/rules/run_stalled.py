@@ -285,11 +285,12 @@ def _guess(run: RunView, silent_s: float) -> Finding:
 
 
 def _known(run: RunView, silent_s: float, seen: Inspection) -> Finding:
+    is_alone = seen.condition is Condition.ALL_WAITING and seen.ranks_seen == 1
     finding = Finding(
         severity=Severity.WARNING,
         summary=f"{_what_stopped(run, silent_s)}. {inspection_summary(seen)}",
         evidence={"suspect_ranks": [*seen.suspect_ranks], "suspect_hosts": [*seen.suspect_hosts]},
-        advice=_ADVICE[seen.condition],
+        advice=_ADVICE[Condition.STUCK if is_alone else seen.condition],
         rollback=seen.condition is not Condition.WORKING and run.last_save() is not None,
         problem=seen.condition.value,
         suspect_hosts=seen.suspect_hosts,

@@ -149,6 +149,8 @@ class ThroughputDip(Rule):
             if dip.hold is Hold.UNTIL_BACK:
                 return None
             dip.hold, severity, slow = Hold.UNTIL_LEVEL, Severity.INFO, noticed
+            if lost_s is not None and lost_s < LEAST_LOST_S / 10:
+                return None
         else:
             is_idle = slow > IDLE * normal and is_costly
             dip.hold, severity = Hold.UNTIL_BACK, Severity.CRITICAL if is_idle else Severity.WARNING

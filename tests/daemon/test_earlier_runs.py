@@ -82,6 +82,6 @@ def test_one_message_sums_up_a_group_when_its_last_run_has_ended(virtual):
         virtual.wait(200)
         virtual.restart()
         virtual.wait(400)
-        [summary] = [request for request in map(repr, slack.requests) if "has ended: of" in request]
+        [summary] = [message.shown for message in slack.messages if "has ended: of" in message.text]
     assert "lr has ended: of 4 runs, 2 finished, 1 diverged, 1 crashed" in summary
     assert summary.index("1. best: 1.9") < summary.index("2. good: 2.1") < summary.index("Crashed (cuda_oom): large")

@@ -47,6 +47,7 @@ def test_a_blind_spot_is_told_once_for_each_name_across_restarts(virtual):
     virtual.start()
     for name in ("sweep-1", "sweep-2", "other-1"):
         virtual.write(f"{name}.out", START_UP + "\n")
+        virtual.write(f"{name}.out", "churning through the corpus\n")
         virtual.wait(70)
         virtual.restart()
     assert [alert["run"] for alert in virtual.alerts] == ["sweep-1", "other-1"]

@@ -32,6 +32,7 @@ ROWS = {
     "silences": Silence,
     "sinks": SinkRecord,
     "threads": Conversation,
+    "told_names": float,
     "undecodable": UndecodableRow,
 }
 CACHES = ("snapshots", "overviews", "job_files")

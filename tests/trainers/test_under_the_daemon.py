@@ -144,9 +144,9 @@ def test_a_hang_is_named_within_five_minutes(site, name, ranks, words):
     assert len(site.interruptions(name)) == 1
 
 
-@pytest.mark.parametrize(("name", "step"), [("transformers-hungsave", 500), ("ddp-hungsave", 500)])
-def test_a_hung_save_is_never_the_one_to_go_back_to(site, name, step):
-    site.assert_can_resume_from(site.told(name, "run_stalled", severity="critical")["checkpoint"], [step])
+@pytest.mark.parametrize("name", ["transformers-hungsave", "ddp-hungsave"])
+def test_a_hung_save_is_never_the_one_to_go_back_to(site, name):
+    site.assert_can_resume_from(site.told(name, "run_stalled", severity="critical")["checkpoint"], [500])
     assert len(site.interruptions(name)) == 1
 
 
