@@ -165,6 +165,8 @@ class Detector:
         del values[:-KEPT]
         held, is_first = self._held_level(), self.level == math.inf
         self.level = min(self.level, held) if self.keeps_best else held
+        while len(values) > LEVEL_REPORTS and min(values[:2]) > 2 * held > 0:  # the bend of a steep fall is no noise
+            del values[0]
         if not self.keeps_best:
             noise = self._measure_noise()
             self.noise = noise if is_first or noise > self.noise else (self.noise + noise) / 2

@@ -66,6 +66,7 @@ class NonFinite(Rule):
         joined_at: int | None = None  # the launch's count of reports, at the first that this state saw
         dead_norms: int = 0  # non-finite norms since the loss last moved
         has_recovered: bool = False  # the loss has been non-finite and come back
+        is_critical: bool = False  # the latest finding was
         parts: set[str] = set()  # of a loss that is printed without its total: those that have been finite
 
     settings: RuleSettings
@@ -92,6 +93,18 @@ class NonFinite(Rule):
         if loss is not None and not state.norm.length:
             state.healthy = sample.progress
         return None
+
+    def on_change(self, run: RunView) -> Verdict:
+        """A Trainer hides a NaN loss, so a run may end before a second report has shown it."""
+        first, last = self.state.norm.first, run.latest.get("grad_norm", 0.0)
+        if not (run.ended and math.isnan(last) and self.state.norm.length and first and first.is_trainer_log):
+            return None
+        if self.state.is_critical:
+            return None
+        finding = self._finding(Severity.WARNING, "grad_norm", last, first, run)
+        finding.summary += ", and the run ended with no finite one after it"
+        finding.cost, finding.advice = "What it saved since then may be all NaN", "Check the final weights"
+        return finding
 
     def while_open(self, record: Record | None, run: RunView) -> Verdict:
         is_measured = isinstance(record, Sample) and (
@@ -152,9 +165,7 @@ class NonFinite(Rule):
         state.dead_norms += 1
         if streak.finite is None and steps < OPENING_STEPS and state.loss.finite != 0:
             return None
-        is_hidden_nan = (
-            state.loss.finite == 0 and streak.finite is not None and not run.reinforcement
-        )  # as in a Trainer
+        is_hidden_nan = state.loss.finite == 0 and streak.finite is not None and not run.reinforcement  # as by Trainer
         if state.dead_norms >= round((2 if is_hidden_nan else DEAD_NORM_REPORTS) * self.strictness):
             return self._finding(Severity.CRITICAL, "grad_norm", value, sample, run)
         if streak.length < round(LIVE_NORM_REPORTS * self.strictness):
@@ -165,7 +176,7 @@ class NonFinite(Rule):
 
     def _finding(self, severity: Severity, metric: str, value: float, sample: Sample, run: RunView) -> Finding:
         streak, launch = self.state.loss if metric == "loss" else self.state.norm, run.launch
-        first = streak.first or sample
+        first, self.state.is_critical = streak.first or sample, severity is Severity.CRITICAL
         summary = f"{subject_of(metric)} is {number(value)} {'at' if streak.length == 1 else 'since'} {first.where}"
         likely = "Likely too high a learning rate, a bad batch, or an overflow"
         # The rule may have been turned on since the launch began, and a log may begin in the middle of one.

@@ -70,7 +70,8 @@ def _finished(run: RunView) -> Finding:
     took = f" after {duration(run.job.elapsed_s)}" if run.job and run.job.elapsed_s else ""
     results = " and ".join(f"{name.replace('_', ' ')} {number(run.latest[name])}" for name in evidence)
     loss = run.latest.get("loss", run.latest.get("eval_loss", 1.0))
-    is_broken = not math.isfinite(loss) or (loss == 0 and not math.isfinite(run.latest.get("grad_norm", 0.0)))
+    norm = run.latest.get("grad_norm", 0.0)
+    is_broken = not math.isfinite(loss) or math.isnan(norm) or (loss == 0 and math.isinf(norm))
     save = None if is_broken else run.last_save()
     verb = "Ended on NaN" if is_broken else "Stopped early" if run.launch.stop else "Finished"
     return Finding(

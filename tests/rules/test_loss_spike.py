@@ -193,3 +193,8 @@ def test_a_jump_from_the_top_of_a_slight_rise_is_a_spike():
 def test_an_absurd_first_loss_does_not_excuse_a_later_explosion():
     restless = swinging(0.02, 60, sigma=0.5)
     assert play(LossSpike, loss=[4e11, *restless, 9e6, 7e6, 3e6]).alerts
+
+
+def test_the_steep_fall_with_which_a_run_began_does_not_pass_for_noise():
+    losses = noisy(lambda index: max(1.0, 25 * 0.8**index), 60, 0.15)
+    assert play(LossSpike, loss=losses + noisy(4, 12, 0.15)).alerts

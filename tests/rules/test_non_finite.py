@@ -129,3 +129,14 @@ def test_a_loss_that_megatron_only_counts_as_nan_must_last():
         assert run.alerts == []
         run.log(f"iteration {n}/ 900 | {fields} | number of nan iterations: 1 |")
     assert told(run) == [("critical", "open")]
+
+
+@pytest.mark.parametrize(("norms", "alerts"), [((0.9, 0.8, "nan"), 1), ((0.9, "nan", 0.8), 0)])
+def test_a_trainer_that_ends_on_one_nan_norm_is_told_though_its_loss_hides_it(norms, alerts):
+    run = SimulatedRun()
+    for epoch, norm in enumerate(norms, 1):
+        run.log(f"{{'loss': {4 - epoch}.1, 'grad_norm': {norm}, 'learning_rate': 1e-05, 'epoch': {epoch}.0}}")
+    run.log("{'train_runtime': 205.5, 'train_samples_per_second': 85.6, 'train_loss': 2.5, 'epoch': 3.0}")
+    run.finish()
+    assert [alert.rule for alert in run.alerts] == ["non_finite"] * alerts
+    assert run.incidents[-1].summary.startswith("Ended on NaN" if alerts else "Finished")
