@@ -22,7 +22,7 @@ DOUBT = (0.03, 0.35)  # the least and the most rise that begins an excursion; be
 CHANCE = 2.2  # standard deviations that the median of a window reaches by chance
 SPILL = 0.5  # of the rise held over one window, that is expected over the next: what was brief may come twice in a row
 HALF_LIFE = 2000  # reports in which an earlier excursion is half forgotten
-SMOOTHED = 2.0  # times as many reports that a smoothed series needs, to have shown as much
+SMOOTHED = 3.0  # times as many reports that a smoothed series needs, to have shown as much
 EXPLOSION = 7.0  # a rise this far beyond the usual, a thousandfold, is unusual however young or wild the run
 SETTLE_REPORTS = 300  # that an excursion must last before it can have settled at a new level
 TALL = 0.4  # a rise that one good value does not prove to be over
@@ -165,7 +165,7 @@ class Detector:
         del values[:-KEPT]
         held, is_first = self._held_level(), self.level == math.inf
         self.level = min(self.level, held) if self.keeps_best else held
-        while len(values) > LEVEL_REPORTS and min(values[:2]) > 2 * held > 0:  # the bend of a steep fall is no noise
+        while len(values) > LEVEL_REPORTS and min(values[:2]) > 1.5 * held > 0:  # the bend of a steep fall is no noise
             del values[0]
         if not self.keeps_best:
             noise = self._measure_noise()

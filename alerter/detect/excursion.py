@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from msgspec import Struct
 
+from alerter.detect.profile import OPENING
 from alerter.model import Figure, Quote, Sample
 from alerter.quantiles import median
 
@@ -72,7 +73,9 @@ class Excursion(Struct):
     def restart_noise(self) -> float:
         """The noise of a running average that began again with this epoch, and has few batches in it yet."""
         first, latest = self.first.sample, self.latest.sample
-        if latest.batch is None or latest.epoch != first.epoch or latest.batch < (first.batch or 0):
+        is_in_first_epoch = latest.epoch == first.epoch and (latest.batch or 0) >= (first.batch or 0)
+        is_in_next_long_epoch = (latest.epoch or 0) == (first.epoch or 0) + 1 and self.length > 3 * OPENING
+        if latest.batch is None or not (is_in_first_epoch or is_in_next_long_epoch):
             return 0.0
         return 1 / math.sqrt(max(1, latest.batch))
 

@@ -6,6 +6,7 @@ level that the run has held. Both work on values that are turned so that up is w
 
 import math
 from dataclasses import dataclass, field
+from math import isfinite
 from typing import Literal, NamedTuple
 
 from alerter.detect.detector import KEPT, Detector
@@ -44,23 +45,23 @@ class Series:
 
     def add(self, printed: float, sample: Sample) -> bool:
         """Take in a value, and say whether there is anything for a rule to look at."""
-        profile, before, self.latest, self.is_new_block = self.profile, self.latest, sample, False
-        if printed == profile.last:
+        self.is_new_block = False
+        if not isfinite(printed):
+            return False
+        profile, before, self.latest = self.profile, self.latest, sample
+        if printed != profile.last:
+            profile.change(printed)
+        else:
             profile.repeat(sample, before)
             if not printed or (sample.bar and self.metric != SLOWNESS):  # no measurement, or the same one redrawn
                 return True
-        elif -math.inf < printed < math.inf:
-            profile.change(printed)
-        else:
-            self.latest = before
-            return False
         if profile.is_sum and self.metric.startswith("loss"):
             return False
-        self.count += 1
-        value, jumps = self.sign * printed, self.jumps
-        is_away = jumps.add(value, printed, sample) and self._note_start(jumps, sample, before)
-        self.block.append((value, self.count, sample))
-        if len(self.block) == BLOCK or self.is_evaluation:
+        count = self.count = self.count + 1
+        value, block = self.sign * printed, self.block
+        block.append((value, count, sample))
+        is_away = self.jumps.add(value, printed, sample) and self._note_start(self.jumps, sample, before)
+        if len(self.block) == BLOCK or (self.is_evaluation and self.block):
             is_away |= self._add_block()
         return is_away or profile.repeats >= BLOCK
 
@@ -105,7 +106,8 @@ class Series:
     @property
     def is_held(self) -> bool:
         """A rule objects to its present excursion."""
-        return any(detector.excursion and detector.excursion.hold for detector in (self.jumps, self.drifts))
+        jump, drift = self.jumps.excursion, self.drifts.excursion
+        return bool((jump and jump.hold) or (drift and drift.hold))
 
     def harmless(self, detector: Detector) -> float:
         """The highest level that a loss can go back to without harm, however unusual the rise."""

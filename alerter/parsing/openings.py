@@ -15,6 +15,7 @@ from alerter.model import Event, EventKind
 from alerter.parsing.lines import decode
 
 OPENING_LINES = 3  # of the first few that are not blank: the very first may differ from launch to launch
+MOST_REPEATS = 256  # a line that comes more often is chatter, and no longer looked for
 
 _LINE = re.compile(rb"[^\r\n]+")
 _WORDS = re.compile(rb"[A-Za-z](?:[^\d\s]| (?![ \d])){9,40}")  # long enough to be rare; short enough to hold no token
@@ -22,24 +23,30 @@ _QUOTED_CHARS = 240
 _VARIABLE = b"0123456789 "
 
 
+class Opening(Struct, array_like=True):
+    words: bytes  # to find it by
+    checksum: int  # of the whole line, without its digits and spaces
+    repeats: int = 0
+
+
 class Openings(Struct):
     lines_left: int = 3 * OPENING_LINES
-    known: list[
-        tuple[bytes, int]
-    ] = []  # words to find each by, and a checksum of the whole without its digits and spaces
+    known: list[Opening] = []
 
     def read(self, block: bytes, first_line: int, is_record: Callable[[bytes], bool]) -> list[Event]:
         """The banners among a block's lines. `is_record` knows a report or an error, which ends the opening."""
         start = self._learn(block, is_record) if self.lines_left else 0
         found: dict[int, tuple[bytes, int]] = {}
-        for words, checksum in self.known:
-            at = block.find(words, start)
-            while at >= 0:
-                begins = max(block.rfind(b"\n", 0, at), block.rfind(b"\r", 0, at)) + 1
+        for opening in self.known:
+            at = start
+            while opening.repeats < MOST_REPEATS and (at := block.find(opening.words, at)) >= 0:
+                begins = block.rfind(b"\n", 0, at) + 1
+                begins = block.rfind(b"\r", begins, at) + 1 or begins
                 line = _LINE.match(block, begins)
-                if line and _checksum(line[0]) == checksum:
-                    found[begins] = line[0], checksum
-                at = block.find(words, line.end() if line else at + 1)
+                opening.repeats += 1
+                if line and _checksum(line[0]) == opening.checksum:
+                    found[begins] = line[0], opening.checksum
+                at = line.end() if line else at + 1
         banners, counted = [], 0
         for begins, (text, checksum) in sorted(found.items()):
             first_line, counted = first_line + block.count(b"\n", counted, begins), begins
@@ -56,8 +63,8 @@ class Openings(Struct):
             self.lines_left -= 1
             if is_record(line[0]):
                 self.lines_left = 0
-            elif words and (words, _checksum(line[0])) not in self.known:
-                self.known.append((words, _checksum(line[0])))
+            elif words and (opening := Opening(words, _checksum(line[0]))) not in self.known:
+                self.known.append(opening)
             if not self.lines_left or len(self.known) == OPENING_LINES:
                 self.lines_left = 0
                 return line.end()

@@ -130,7 +130,7 @@ class ThroughputDip(Rule):
             state.step_s = run.pace.seconds_per_step
         state.extra += run.reading_steps * (dip.latest.value / normal - 1)
         noticed = jumps.unusual(NOTICED.scaled(self.strictness), normal * (1 + NOTICED.size))
-        if noticed is None:
+        if noticed is None or dip.length < 3:
             return None
         if dip.hold is not Hold.UNTIL_BACK and dip.length < CALM[0] / 2 and dip.latest.value < dip.top / 2:
             return None  # a smoothed speed that is shedding one pause

@@ -90,3 +90,18 @@ def alerts(values, smoothing):
     else:
         run.take(Sample(step, step, None, {"loss": value}) for step, value in enumerate(values, 1))
     return run.alerts
+
+
+def interrupted_share(seeds):
+    runs = [(*shape, seed) for shape in SHAPES for seed in range(seeds)]
+    return sum(bool(alerts(losses(*run, reports=1500), run[1])) for run in runs) / len(runs)
+
+
+def caught_share(seeds):
+    runs = [(*shape, seed) for shape in SHAPES for seed in range(seeds)]
+    told = [alerts(losses(*run, reports=900, tripled_from=600), run[1]) for run in runs]
+    return sum(any(alert.line > 600 for alert in each) for each in told) / len(runs)
+
+
+if __name__ == "__main__":
+    print(f"healthy runs that interrupt: {interrupted_share(60):.1%}; tripled losses caught: {caught_share(30):.1%}")

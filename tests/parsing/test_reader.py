@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from alerter.model import Cause, Event
 from alerter.parsing.custom import FormatSettings, LineSettings
 from alerter.parsing.grammar import layouts
+from alerter.parsing.openings import MOST_REPEATS
 from alerter.parsing.reader import Dialect, Parser, ParserState
 from tests.parsing.reading import DIALECT, records, samples
 
@@ -154,3 +155,9 @@ def test_a_report_is_searched_for_an_error_whose_words_differ_from_a_harmless_li
     parser.feed("".join(f"step {step} | loss 2.5 | OSError: [Errno 11]\n" for step in range(10, 30)).encode())
     found = parser.feed(b"step 30 | loss 2.5 | OSError: [Errno 28]\n")
     assert [record.cause for record in found if isinstance(record, Event)] == [Cause.DISK]
+
+
+def test_a_first_line_that_keeps_coming_is_chatter_and_no_banner():
+    log = b"".join(b"checking the memory of rank %d\nstep %d | loss 2.5\n" % (step, step) for step in range(1, 1000))
+    banners = [record for record in records(log) if isinstance(record, Event)]
+    assert len(banners) == MOST_REPEATS
