@@ -25,7 +25,7 @@ _SETTLE_S = 120.0
 def measure(bench: Bench) -> Iterator[Figure]:
     runs = write_runs(bench.folder / product.LOGS, round(_RUNS * bench.scale.crowd), steps=100, age_s=60)
     runs = {_move_to_own_folder(log): training for log, training in runs.items()}
-    watch = {"path": f"{product.LOGS}/**/*.out", "metrics": "tb/*", "checkpoints": "ckpt"}
+    watch = {"path": f"{product.LOGS}/*/*/*.out", "metrics": "tb/*", "checkpoints": "ckpt"}
     with product.daemon(bench, watch=[watch]) as daemon:
         daemon.wait_until_read(runs)
         for log in runs:

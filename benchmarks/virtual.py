@@ -53,7 +53,8 @@ class VirtualDaemon:
         core.check_health()
         core.remind()
         core.runs.refresh()
-        core.runs.stage_all()
+        core.runs.stage_some()
+        core.runs.unload_quiet()
         core.commit()
 
     def prune(self) -> None:

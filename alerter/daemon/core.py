@@ -52,6 +52,7 @@ _BATCH_S = 0.05  # the longest that reading may delay the sending of an alert
 _SWEEP_CHUNKS = 8  # so many, each hard on the last, are a sweep ...
 _IN_STEP_S = 0.005
 _GATHER_S = 0.1  # ... which reads 1,000 logs in this time
+_LAST_SAVE_S = 1.5  # as we stop. A run that is not saved by then is read again from its last save.
 _RETRY_COMMIT_S = 5.0  # on a full disk
 _SCANNED = "scanned "
 
@@ -169,10 +170,11 @@ class Core:
         self.inspections.inspector.stop()
         self.job_files.finder.stop()
         self.checkpoints.surveyor.stop()
-        self.runs.stage_all()
         self._meta.put("clock", self.clock.now)
         self.store.verify()
-        self._commit_at = 0.0
+        self._commit_at, give_up_at = 0.0, time.monotonic() + _LAST_SAVE_S
+        while self.runs.stage_some(0.0) and time.monotonic() < give_up_at:
+            self.commit()
         self.commit()
         self.notifier.stop(timeout_s)
         self.commit()

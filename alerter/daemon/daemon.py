@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 _TURN_S = 1.0  # requests are picked up this often
 _STATUS_S = 3.0
 _RENEW_LOCK_S = 10.0
-_SAVE_S = 30.0  # after a crash, at most this much is read again
+_UNLOAD_S = 30.0
 _LAST_SEND_S = 2.0  # a send in flight may take this much of the 5 s in which we stop
 
 
@@ -110,7 +110,8 @@ class Daemon:
             _PeriodicTask(_STATUS_S, core.check_health),
             _PeriodicTask(_STATUS_S, self._publisher.publish),
             _PeriodicTask(_RENEW_LOCK_S, self._lock.renew),
-            _PeriodicTask(_SAVE_S, core.runs.stage_all),
+            _PeriodicTask(_TURN_S, core.runs.stage_some),
+            _PeriodicTask(_UNLOAD_S, core.runs.unload_quiet),
         ]
         if heartbeat := self._heartbeat:
             self._periodic_tasks.append(_PeriodicTask(heartbeat.every, lambda: self._send_heartbeat(heartbeat)))

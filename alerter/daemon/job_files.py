@@ -4,8 +4,8 @@ What was found is in `WatchedRun.files`. A metrics file joins the run's logs, so
 """
 
 import math
+import os
 from collections.abc import Callable
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -106,7 +106,11 @@ class JobFileLinker:
         job, settings, logs = self._jobs.job_of(run), run.watch.settings, run.own_logs
         if job and job.state.state in WAITING_STATES:
             return None
-        if not job and all(metrics_kind(Path(path).name) for path in logs) and not (logs and settings.checkpoints):
+        if (
+            not job
+            and all(metrics_kind(os.path.basename(path)) for path in logs)
+            and not (logs and settings.checkpoints)
+        ):
             return None  # it must not compete for its files with the run whose metrics they may be
         source = run.monitor.view if run.monitor else run.overview
         target = SearchTarget(

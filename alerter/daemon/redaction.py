@@ -14,9 +14,7 @@ _NUMBERS = frozenset((float, int))
 
 def redacted(snapshot: bytes, secrets: Collection[str], names: Collection[str]) -> bytes:
     """`names` identify the run and its files, and stay as they are."""
-    if not may_need_masking(
-        snapshot.decode("latin-1"), [secret.encode(errors="replace").decode("latin-1") for secret in secrets]
-    ):
+    if not may_need_masking(snapshot, secrets):
         return snapshot
 
     def clean(value: Any) -> Any:

@@ -29,8 +29,10 @@ from alerter.tailing.tailer import Tailer
 CURRENT_S = 86400  # a run that changed this lately is listed in `status` and the digest, and counts in its group
 KEEP_S = 7 * 86400  # long enough for the next job of a chain to get through the queue
 FRESH_S = 600  # a log written this recently when first found counts as live, even before it is seen to grow
+SAVE_S = 30.0  # after a crash, about this much is read again
+_STAGED_AT_ONCE = 200
 _UNLOAD_AFTER_S = 120.0
-_REFRESHED_AT_ONCE = 200
+_REFRESHED_AT_ONCE = 250
 
 
 class RunRegistry:
@@ -58,7 +60,7 @@ class RunRegistry:
             for key, record in tables.records.items()
         }
         self._by_path: dict[str, WatchedRun] = {}
-        self._dirty: set[WatchedRun] = set()  # changed since it was staged
+        self._dirty: dict[WatchedRun, float] = {}  # changed since it was staged -> when that began, in that order
         self._stale: dict[WatchedRun, None] = {}  # changed since its overview was taken, in that order
         for path, log in logs.items():
             if run := self._by_key.get(log.run or ""):
@@ -112,7 +114,7 @@ class RunRegistry:
 
     def touch(self, run: WatchedRun) -> None:
         run.used_at = self._clock.now
-        self._dirty.add(run)
+        self._dirty.setdefault(run, run.used_at)
         self._stale[run] = None
 
     def stage(self, run: WatchedRun) -> None:
@@ -120,19 +122,25 @@ class RunRegistry:
         self.tables.stage(run, self.config.secrets)
         if run.monitor:
             self.launches.remember(run.monitor.profiles(), run.record.changed_at)
-        self._dirty.discard(run)
+        self._dirty.pop(run, None)
 
     def unload(self, run: WatchedRun) -> None:
         if run in self._dirty:
             self.stage(run)
         run.monitor = None
 
-    def stage_all(self) -> None:
+    def stage_some(self, unsaved_s: float = SAVE_S) -> bool:
+        """Stage the runs that have been unsaved for longest, few enough for one commit. True if there were any."""
+        since = self._clock.now - unsaved_s
+        batch = [run for run, changed_at in islice(self._dirty.items(), _STAGED_AT_ONCE) if changed_at <= since]
+        for run in batch:
+            self.stage(run)
+        return bool(batch)
+
+    def unload_quiet(self) -> None:
         for run in self:
             if run.monitor and self._clock.now - run.used_at > _UNLOAD_AFTER_S:
                 self.unload(run)
-            elif run in self._dirty:
-                self.stage(run)
 
     def overviews(self) -> list[Overview]:
         """Of the runs worth showing, as last refreshed."""
@@ -146,8 +154,8 @@ class RunRegistry:
         return shown
 
     def refresh(self) -> bool:
-        """Update the most outdated overviews, so that three calls cover all runs. True if there were any."""
-        batch = list(islice(self._stale, max(_REFRESHED_AT_ONCE, len(self._by_key) // 3 + 1)))
+        """Update the most outdated overviews, which staging does too. True if there were any."""
+        batch = list(islice(self._stale, _REFRESHED_AT_ONCE))
         for run in batch:
             del self._stale[run]
             self._take_overview(run)
@@ -166,7 +174,7 @@ class RunRegistry:
             self.tables.logs.put(path, replace(self.detach(run, path), run=None))
         self.tables.forget(run.key)
         del self._by_key[run.key]
-        self._dirty.discard(run)
+        self._dirty.pop(run, None)
         run.monitor = None
         self._stale[run] = None  # so that the status is written again
 

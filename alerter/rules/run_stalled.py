@@ -199,10 +199,13 @@ class RunStalled(Rule):
 
 def _can_stall(run: RunView) -> bool:
     is_over = run.ended or run.finishing
+    return (run.is_training or _is_midway(run)) and not is_over and run.phase is not Phase.QUEUED and run.rhythm.grew
+
+
+def _is_midway(run: RunView) -> bool:
+    """In a progress bar, whatever that counts."""
     report = run.last_report
-    is_midway = report is not None and report.bar and (report.batch or 0) < (report.batches or 0)  # whatever it counts
-    is_watched = run.is_training or is_midway
-    return run.rhythm.grew and is_watched and not is_over and run.phase is not Phase.QUEUED
+    return report is not None and report.bar and (report.batch or 0) < (report.batches or 0)
 
 
 def _was_never_read(run: RunView) -> bool:
@@ -215,7 +218,7 @@ def _is_running(run: RunView) -> bool:
 
 
 def _printed_pause(run: RunView) -> float:
-    return (run.pace.seconds_per_step or 0.0) * run.launch.stride
+    return (run.printed_step_time or 0.0) * run.stride
 
 
 def _usual_pause(run: RunView) -> float:
@@ -231,23 +234,24 @@ def _longest_pause(run: RunView) -> float:
     rhythm = run.rhythm
     if rhythm.tick_s is not None:  # a bar that ticks sets its own pace
         return max(rhythm.tick_s, rhythm.pauses(rhythm.doing).longest)
-    pauses = [due.record for due in rhythm.due(run.progress, run.launch.stride)]
+    pauses = [due.record for due in rhythm.due(run.progress, run.stride)]
     if not _is_between_steps(run):
         pauses.append(rhythm.pauses(rhythm.doing).record)
-    if run.launch.reports:
+    if run.reports:
         pauses += [rhythm.steps.longest, _printed_pause(run) * rhythm.held]
     return max(pauses, default=0.0)
 
 
 def _assumed_pause(run: RunView) -> float:
     """For what the run may be doing, and has not done often enough to be known."""
-    rhythm, own = run.rhythm, run.rhythm.pauses(run.rhythm.doing)
+    rhythm = run.rhythm
+    own = rhythm.pauses(rhythm.doing)
     if rhythm.tick_s is not None:
         return 0.0
     knows_task = _is_between_steps(run) or (own.times >= KNOWN_TIMES and own.count)
-    is_printed = _printed_pause(run) and not run.pace.derived
+    is_printed = _printed_pause(run) and not run.is_speed_derived
     knows_steps = is_printed or max(rhythm.steps.count, rhythm.pauses(Activity.EVALUATION).count) >= KNOWN_TIMES
-    step_s = 0.0 if knows_steps or not run.launch.reports else ASSUMED_S[Activity.STEP]
+    step_s = 0.0 if knows_steps or not run.reports else ASSUMED_S[Activity.STEP]
     return max(step_s, 0.0 if knows_task else ASSUMED_S[rhythm.doing])
 
 
@@ -275,12 +279,12 @@ def _guess(run: RunView, silent_s: float) -> Finding:
     elif not is_alive:
         summary += ": it has hung, or may simply have ended"
     return Finding(
-        severity=Severity.CRITICAL if is_alive and run.launch.reports else Severity.WARNING,
+        severity=Severity.CRITICAL if is_alive and run.reports else Severity.WARNING,
         summary=summary,
         cost=_cost(run, silent_s) if is_alive else "",
         advice=f"{inspection_summary(seen) if seen else ''} {_advice(run, is_alive=is_alive)}".lstrip(),
         rollback=is_alive and run.last_save() is not None,
-        node_fault=NodeFault("a hang") if is_alive and run.launch.reports else None,
+        node_fault=NodeFault("a hang") if is_alive and run.reports else None,
     )
 
 
@@ -307,7 +311,7 @@ def _known(run: RunView, silent_s: float, seen: Inspection) -> Finding:
 
 def _what_stopped(run: RunView, silent_s: float) -> str:
     rhythm = run.rhythm
-    if not run.launch.reports:
+    if not run.reports:
         return f"No first step after {duration(silent_s)} of start-up"
     if run.phase is not Phase.TRAINING and rhythm.doing in _NOUNS:
         return f"No progress for {duration(silent_s)} in {_NOUNS[rhythm.doing]}{run.at_step()}"
@@ -323,7 +327,7 @@ def _cost(run: RunView, silent_s: float) -> str:
 
 
 def _advice(run: RunView, *, is_alive: bool) -> str:
-    if not run.launch.reports:
+    if not run.reports:
         return "If it is training, its output is likely buffered (set PYTHONUNBUFFERED=1) or unread (see alerter parse)"
     if is_alive:
         return "Likely a rank is stuck: find it with py-spy dump and nvidia-smi on the job's nodes, then restart"

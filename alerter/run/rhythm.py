@@ -24,6 +24,7 @@ class Activity(StrEnum):
 
 
 _STEP = Activity.STEP  # looking up an enum's member is slow, and this one is needed for every report
+_TASKS = (Activity.EVALUATION, Activity.SAVE)
 
 
 class PauseLengths(Struct, array_like=True):
@@ -140,8 +141,7 @@ class Rhythm(Struct):
 
     def due(self, progress: int, stride: int) -> list[PauseLengths]:
         """The evaluations and saves that may come, unannounced, before the next report."""
-        tasks = (self.pauses(Activity.EVALUATION), self.pauses(Activity.SAVE))
-        return [pauses for pauses in tasks if pauses.is_due(progress, stride)]
+        return [pauses for task, pauses in self.others.items() if task in _TASKS and pauses.is_due(progress, stride)]
 
     def _change(self, activity: Activity, pause: float, progress: int) -> None:
         """A pause that ends in an evaluation or a save was spent on it, though the log did not announce it."""

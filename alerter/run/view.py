@@ -8,6 +8,8 @@ from copy import copy
 from operator import attrgetter
 from typing import Any, Final, Literal, Self
 
+from msgspec.structs import replace
+
 from alerter.detect.series import Series, SeriesKey
 from alerter.figures import count, duration, number
 from alerter.model import JobState, Quote, Sample
@@ -65,6 +67,9 @@ class RunView:
     reinforcement: Final[bool] = _value("reinforcement")  # the loss is an RL policy loss, which has no normal level
     reshapes: Final[int] = _value("reshapes")  # rises when the batch size or the sequence length changes
     step_time: Final[float | None] = _value("step_time")  # seconds for one unit of progress, for forecasts and costs
+    stride: Final[int] = _value("launch.stride")  # the progress between its latest two reports
+    printed_step_time: Final[float | None] = _value("pace.seconds_per_step")  # as far as the log itself shows it
+    is_speed_derived: Final[bool] = _value("pace.derived")
     reading_steps: Final[int] = _value("pace.steps")  # the progress that the latest reading of speed covers
     is_warming_up: Final[bool] = _value("statistics.learning_rate.is_warming_up")
     live_since: Final[float | None] = _value("rhythm.live_since")  # when this launch was first seen as it wrote
@@ -83,7 +88,6 @@ class RunView:
     previous: Final[Launch | None] = _copy("previous", "death")
     death: Final[Death | None] = _copy("death")  # suspected or confirmed
     pace: Final[Pace] = _copy("pace", "stopwatch", "step_times")
-    rhythm: Final[Rhythm] = _copy("rhythm", "steps", "others")
     cadence: Final[Cadence] = _copy("cadence")
     scaler: Final[Scaler] = _copy("scaler")
 
@@ -95,6 +99,13 @@ class RunView:
         self._run = Run(key, name, state=State(phase), last_task=last_work, **facts)
         if finishing:
             self._run.signal(Signal.LOOP_END)
+
+    @property
+    def rhythm(self) -> Rhythm:
+        """A copy, made by hand since it is asked for after every read."""
+        rhythm = self._run.rhythm
+        others = {activity: replace(pauses) for activity, pauses in rhythm.others.items()}
+        return replace(rhythm, steps=replace(rhythm.steps), others=others)
 
     @classmethod
     def of(cls, run: Run) -> Self:

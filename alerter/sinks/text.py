@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Collection
+from functools import cache
+
+from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 MASK = "[masked]"
 _MIN_SECRET_LENGTH = 6  # characters; masking anything shorter would blank out ordinary words and numbers
@@ -52,15 +55,20 @@ _INSIDE_MENTION_OR_LINK = re.compile(
 )
 
 
-def may_need_masking(text: str, secrets: Collection[str] = ()) -> bool:
-    """A quick test: if it is False, `mask` would change nothing."""
-    lowered = text.lower()
-    return any(hint in lowered for hint in _SECRET_HINTS) or any(secret in text for secret in secrets)
+def may_need_masking(data: bytes, secrets: Collection[str] = ()) -> bool:
+    """A quick test of UTF-8, or of bytes that hold some: if it is False, `mask` would change nothing."""
+    has_hint = bool(_hint_finder().find_matches_as_indexes(data.lower()))
+    return has_hint or any(secret.encode(errors="replace") in data for secret in secrets)
+
+
+@cache
+def _hint_finder() -> BytesAhoCorasick:
+    return BytesAhoCorasick([hint.encode() for hint in _SECRET_HINTS], implementation=Implementation.DFA)
 
 
 def mask(text: str, secrets: Collection[str] = ()) -> str:
     """Hide `secrets`, and whatever looks like a token or password."""
-    if not may_need_masking(text, secrets):
+    if not may_need_masking(text.encode(errors="replace"), secrets):
         return text
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _MIN_SECRET_LENGTH:

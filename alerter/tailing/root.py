@@ -173,11 +173,9 @@ class Root:
             return PollInterval.ENDED
         if self._context.is_old(follower.mtime):
             return PollInterval.OLD
-        return (
-            PollInterval.ACTIVE
-            if follower.is_announced and follower.path not in self._registry.ended
-            else PollInterval.ENDED
-        )
+        if not follower.is_announced or follower.path in self._registry.ended:
+            return PollInterval.ENDED
+        return PollInterval.BUFFERED if ".tfevents." in follower.path else PollInterval.ACTIVE
 
     def _report_checked(self, follower: Follower) -> None:
         self._checks.remove(follower)
@@ -235,9 +233,7 @@ class Root:
 
     def _problems(self) -> list[ReadProblem]:
         problems = summarised([*self.finder.problems, *self._unreadable.values()], self.name)
-        missed = (
-            follower.path for follower in self._missing_since if self._interval_of(follower) is PollInterval.ACTIVE
-        )
+        missed = (follower.path for follower in self._missing_since if self._interval_of(follower) < PollInterval.ENDED)
         if any(map(self.finder.is_in_missing_tree, missed)):
             problems.append(ReadProblem(self.name, "it is gone, or no longer mounted"))
         return problems
@@ -249,7 +245,7 @@ class Root:
         ended = self._registry.ended
         mtimes = [follower.mtime for follower in recent if follower.is_announced and follower.path not in ended]
         excess = self._registry.count_active(self, mtimes)
-        for follower in {*recent, *self._schedule.at(PollInterval.ACTIVE, PollInterval.ENDED)}:
+        for follower in {*recent, *self._schedule.at(PollInterval.ACTIVE, PollInterval.BUFFERED, PollInterval.ENDED)}:
             self._schedule.set_interval(follower, self._interval_of(follower))
         for path in self._registry.always_read.copy():
             if path in self.followers and self.followers[path].in_history:

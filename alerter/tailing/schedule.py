@@ -13,6 +13,7 @@ class PollInterval(float, Enum):
     """Seconds between two polls of a log, at most."""
 
     ACTIVE = 2.0
+    BUFFERED = 8.0  # TensorBoard's writer holds its records back for up to two minutes
     ENDED = 15.0  # still polled, since a requeued job writes to the same log
     OLD = 180.0
 
@@ -38,6 +39,7 @@ class PollSchedule(Generic[T]):
         """Those to poll in a sweep that comes `elapsed` seconds after the last."""
         return [
             *self._members[PollInterval.ACTIVE],
+            *self._next_batch(PollInterval.BUFFERED, elapsed),
             *self._next_batch(PollInterval.ENDED, elapsed),
             *self._next_batch(PollInterval.OLD, elapsed),
         ]

@@ -79,7 +79,7 @@ def test_a_quiet_run_leaves_memory_and_comes_back_whole(virtual):
     virtual.start()
     virtual.write("a.out", steps(1, 300))
     virtual.wait(300)
-    virtual.core.runs.stage_all()
+    virtual.core.runs.unload_quiet()
     assert [run.monitor for run in virtual.core.runs] == [None]
     virtual.write("a.out", steps(301, 306, loss=9))
     assert virtual.events[0] == ("opened", "loss_spike")

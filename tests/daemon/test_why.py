@@ -7,7 +7,7 @@ from tests.monitor.timeline import START_UP
 
 
 def why(virtual, run):
-    virtual.core.runs.stage_all()
+    virtual.core.runs.stage_some(0.0)
     virtual.core.commit()
     return json.loads(virtual.command("why", run, "--json").stdout)
 
