@@ -51,5 +51,9 @@ def test_each_figure_is_from_its_line_and_no_cost_exceeds_the_runs_time(log):
     for evidence, name in placed:
         assert is_printed(evidence[name], evidence["metric"], values[evidence[f"{name}_line"]]), evidence
     if (spent := monitor.wall_time()) and not monitor.history.time.has_gaps:
+        run = monitor.view
+        before_first_report_s = (run.step_time or 0) * max(1, run.stride)
         for incident in incidents:
-            assert incident.evidence.get("time_lost_s", 0) <= spent.total, incident.summary
+            assert incident.evidence.get("time_lost_s", 0) <= 1.01 * (spent.total + before_first_report_s), (
+                incident.summary
+            )

@@ -74,7 +74,7 @@ def test_a_hundred_kills_over_a_growing_log_give_the_incidents_of_an_undisturbed
         steps(n + 1, n + 150) + steps(n + 151, n + 156, loss=9) + steps(n + 157, n + 1000)
         for n in range(0, 20_000, 1000)
     )
-    daemon.configure(rules={"run_stalled": {"enabled": False}})
+    daemon.configure(rules={"run_stalled": {"enabled": False}}, routes=[{"to": "audit", "min_severity": "info"}])
     daemon.start_and_scan()
     chance, size = random.Random(1), len(text) // 100 + 1
     for start in range(0, len(text), size):

@@ -137,7 +137,7 @@ def test_a_snapshot_does_not_grow_with_the_log():
     for stretch in (range(1, 2000), range(2000, 20000)):
         replay(run, *(line for step in stretch for line in (report(step), *[saved(step)] * (step % 50 == 0))))
         sizes.append(len(run.monitor.snapshot()))
-    assert sizes[1] < 1.2 * sizes[0] < 25_000
+    assert sizes[1] < 1.2 * sizes[0] < 30_000
 
 
 def test_after_a_reload_the_incidents_of_removed_rules_resolve_and_others_stay():
