@@ -1,6 +1,7 @@
 """Has each live run's checkpoint folders surveyed, and has a checkpoint checked before an alert names it.
 
 While a check is under way, the run's changes wait in its record, so that no crash of the daemon can lose them.
+Whatever would have to go out before the answer sends them first, with advice that says it was not checked on disk.
 """
 
 from collections.abc import Callable
@@ -25,13 +26,17 @@ class CheckpointWatcher:
         self._runs, self._monitors, self._clock = runs, monitors, clock
         self.surveyor = Surveyor(post, monotonic=lambda: clock.now, wall=lambda: clock.wall)
         self._checker = Checker(post)
-        self.checking: dict[str, list[Candidate]] = {}  # by the run's key
+        self._checking: dict[str, list[Candidate]] = {}  # by the run's key
         self._signs: dict[str, object] = {}  # of the surveyed runs: what hastens a survey when it changes
         monitors.after_use.append(self._check)
         for run in runs:
             if run.record.held:
                 with monitors.using(run):
                     pass
+
+    @property
+    def is_checking(self) -> bool:
+        return bool(self._checking)
 
     def survey(self, run: WatchedRun) -> None:
         """Begin or go on, with what is now known of the run."""
@@ -60,17 +65,17 @@ class CheckpointWatcher:
                 self._monitors.report(run, monitor.take_survey(surveyed.survey, self._clock.now))
 
     def take_checks(self, checked: Checked) -> None:
-        candidates = self.checking.pop(checked.key)
+        candidates = self._checking.pop(checked.key)
         if run := self._runs.get(checked.key):
             with self._monitors.using(run) as monitor:
                 monitor.take_checks(candidates, checked.checks)
                 self._release(run, monitor)
 
     def _check(self, run: WatchedRun, monitor: Monitor) -> None:
-        if run.key in self.checking or not run.record.live or run.record.excluded:
+        if run.key in self._checking:
             return
-        if candidates := monitor.unchecked():
-            self.checking[run.key] = candidates
+        if run.record.live and not run.record.excluded and (candidates := monitor.unchecked()):
+            self._checking[run.key] = candidates
             self._checker.check(run.key, candidates)
         elif run.record.held:
             self._release(run, monitor)

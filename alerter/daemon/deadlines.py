@@ -85,6 +85,7 @@ class DeadlineChecker:
         history_filter.report_resolutions(run, rebuilding.restore(run, monitor, self._clock.now))
         seems_live = self._clock.wall - record.changed_at < FRESH_S and monitor.view.death is None
         if (record.live or seems_live) and not monitor.view.ended:
+            no_news |= run.held_ids
             history_filter.report_open(run, (each for each in monitor.open_incidents() if each.id not in no_news))
 
     def _close_leftovers(self, run: WatchedRun, monitor: Monitor, is_partly_unread: bool) -> None:

@@ -117,10 +117,12 @@ class MonitorDriver:
         age = max(0.0, self._clock.wall - written_at)
         run.record.history_unreviewed = True
         changes = monitor.feed(chunk.path, chunk.data, self._clock.now - age, arrival=Arrival.HISTORY)
-        history_filter = self._runs.history_filter
-        (history_filter.report_known_resolutions if run.record.rebuild else history_filter.report_resolutions)(
-            run, changes
-        )
+        if changes:
+            self._runs.release_held(run)
+        if run.record.rebuild:
+            self._runs.history_filter.report_known_resolutions(run, changes)
+        else:
+            self._runs.history_filter.report_resolutions(run, changes)
 
     def _feed_new(self, run: WatchedRun, monitor: Monitor, chunk: Chunk) -> None:
         history_filter, last_work = self._runs.history_filter, run.record.rebuild and monitor.view.last_work

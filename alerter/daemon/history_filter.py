@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 
 from msgspec.structs import replace
 
@@ -85,11 +85,10 @@ class HistoryFilter:
         """Resolve a reported incident that the run's monitor does not have."""
         self.report(run, [Change("resolved", replace(incident, status="resolved", resolution=resolution))])
 
-    def close_all(self, run_key: str, reason: str, keep: Iterable[Incident] = ()) -> None:
-        """Resolve the run's reported incidents, except those in `keep`."""
-        kept = {incident.id for incident in keep}
+    def close_all(self, run_key: str, reason: str, keep: Container[str] = ()) -> None:
+        """Resolve the run's reported incidents, except those whose ids are in `keep`."""
         for incident in self.reported(run_key):
-            if incident.id not in kept:
+            if incident.id not in keep:
                 evidence = incident.evidence | {"ended": True, "closed": "unwatched"}
                 ended = replace(incident, status="resolved", resolution=reason)
                 ended = replace(ended, closure=Closure.UNWATCHED, evidence=evidence)

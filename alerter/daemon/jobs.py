@@ -172,8 +172,8 @@ class JobLinker:
         return self._runs.get_or_create(f"slurm:{job.state.id}", name, self._runs.config.covering(job.logs[0]) or watch)
 
     def _merge(self, source: WatchedRun, target: WatchedRun) -> bool:
-        reported = self._runs.history_filter.reported(source.key)
-        if any(incident.severity > Severity.INFO for incident in reported) or source.record.ended:
+        told = [*self._runs.history_filter.reported(source.key), *(change.incident for change in source.record.held)]
+        if any(incident.severity > Severity.INFO for incident in told) or source.record.ended:
             return False
         logs = dict(source.logs)
         self._runs.forget(source, f"Its log is part of {target.record.name}.")

@@ -41,6 +41,7 @@ class Monitors:
             due = None
             if self._note_fault(f"the monitor of {record.name}", repr(error)):
                 log.exception("judging %s failed", record.name)
+            self._runs.release_held(run)  # no check may have begun, and nothing else would end their wait
         for fault in monitor.take_faults():
             self._note_fault(fault.component, fault.error)
         if monitor.view.ended != record.ended:
@@ -51,6 +52,7 @@ class Monitors:
             due = min(when for when in (due, record.due, self._clock.now + OTHER_LOGS_WAIT_S) if when is not None)
         if not run.awaited:
             self.set_due(run, due)
+        self._runs.touch(run)  # it may have been staged during this use, and changed since
 
     def report(self, run: WatchedRun, changes: list[Change]) -> None:
         """Pass on changes, and stage the run so that it is committed together with them."""
@@ -58,6 +60,7 @@ class Monitors:
             return
         record, history_filter, secrets = run.record, self._runs.history_filter, self._runs.config.secrets
         if not record.live:
+            self._runs.release_held(run)
             history_filter.report_resolutions(run, changes)
         elif record.held or (run.monitor and not record.excluded and run.monitor.unchecked()):
             record.held = [*record.held, *(Change(each.kind, masked(each.incident, secrets)) for each in changes)]

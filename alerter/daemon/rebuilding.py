@@ -83,13 +83,14 @@ def close_leftovers(run: WatchedRun, monitor: Monitor, history_filter: HistoryFi
     monitor.adopt(keep)
     if not awaited:
         run.record.rebuild = None
-    history_filter.close_all(run.key, "The log was read again, and no longer shows it.", keep=keep)
+    kept_ids = {incident.id for incident in keep} | run.held_ids
+    history_filter.close_all(run.key, "The log was read again, and no longer shows it.", keep=kept_ids)
 
 
 def _unfound(run: WatchedRun, monitor: Monitor, history_filter: HistoryFilter) -> list[Incident]:
     reported = history_filter.reported(run.key)
     found = {incident.id for incident in monitor.open_incidents()} if reported else set()
-    return [incident for incident in reported if incident.id not in found]
+    return [incident for incident in reported if incident.id not in found | run.held_ids]
 
 
 def _is_same(incident: Incident, closed: Incident) -> bool:

@@ -38,6 +38,11 @@ class WatchedRun:
         """Without the metrics files that were found for it."""
         return [path for path, log in self.logs.items() if log.watch != FOUND_BY_SEARCH]
 
+    @property
+    def held_ids(self) -> set[str]:
+        """The incidents with a change that is about to be reported."""
+        return {change.incident.id for change in self.record.held}
+
 
 class RunTables:
     def __init__(self, store: Store) -> None:

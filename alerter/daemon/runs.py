@@ -124,6 +124,13 @@ class RunRegistry:
             self.launches.remember(run.monitor.profiles(), run.record.changed_at)
         self._dirty.pop(run, None)
 
+    def release_held(self, run: WatchedRun) -> None:
+        """Report the changes that wait for a checkpoint to be checked, as they are."""
+        held, run.record.held = run.record.held, []
+        if held:
+            self.history_filter.report(run, held)
+            self.stage(run)
+
     def unload(self, run: WatchedRun) -> None:
         if run in self._dirty:
             self.stage(run)
@@ -168,7 +175,7 @@ class RunRegistry:
 
     def forget(self, run: WatchedRun, reason: str) -> None:
         """Its logs keep their positions, so one that grows again is not taken for new."""
-        self.history_filter.report(run, run.record.held)
+        self.release_held(run)
         self.history_filter.close_all(run.key, reason)
         for path in list(run.logs):
             self.tables.logs.put(path, replace(self.detach(run, path), run=None))

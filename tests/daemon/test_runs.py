@@ -150,3 +150,14 @@ def test_history_has_an_open_incidents_present_figures_though_nobody_is_told_of_
     virtual.stop()
     shown = json.loads(virtual.command("history", "--json").stdout)
     assert (shown["id"], "205 steps" in shown["cost"], virtual.alerts) == (told[0]["id"], True, told)
+
+
+def test_what_changes_after_an_alert_was_staged_is_saved_too(virtual):
+    virtual.start()
+    virtual.write("a.out", steps(1, 30))
+    [run] = virtual.core.runs
+    with virtual.core.monitors.using(run):
+        virtual.core.runs.stage(run)
+        run.record.is_summed_up = True
+    virtual.restart()
+    assert [run.record.is_summed_up for run in virtual.core.runs] == [True]

@@ -99,7 +99,7 @@ class VirtualDaemon:
             self.core.turn(0)
             if self.core.notifier.wait(10):
                 return False
-            idle = self._readers_are_idle() and self.core._inbox.empty() and not self.core.checkpoints.checking
+            idle = self._readers_are_idle() and self.core._inbox.empty() and not self.core.checkpoints.is_checking
             stored = self.core.store.failing or not self.core.store.staged
             return idle and stored
 
