@@ -260,7 +260,6 @@ class Finding(Struct, kw_only=True):
     time_lost_s: float | None = None
     time_lost_fraction: float | None = None  # of wall time, while it lasts
     stacks: list[str] = []  # what the run's processes were seen to do, as lines
-    suspect_hosts: tuple[str, ...] = ()  # that a requeue should keep off
     traits: Traits | None = None  # if not its rule's
     node_fault: NodeFault | None = None
 
@@ -368,7 +367,7 @@ class Incident(Struct, frozen=True, kw_only=True):
     closure: Closure | None = None
     time_lost_fraction: float | None = None  # of wall time, while it lasts
     stacks: list[str] = []  # what the run's processes were seen to do, as lines
-    suspect_hosts: tuple[str, ...] = ()
+    suspect_hosts: tuple[str, ...] = ()  # of its node fault and those that it absorbed: a requeue keeps off them
     action: Action | None = None
     lasted_s: float | None = None  # once it has resolved; in a replay, by the log's clock
     traits: Traits = Traits()

@@ -102,7 +102,7 @@ class Narrator:
             lasted_s=run.now - case.opened_time if resolution else None,
             time_lost_fraction=finding.time_lost_fraction,
             stacks=next((part.finding.stacks for part in (case, *members) if part.finding.stacks), []),
-            suspect_hosts=tuple(sorted({host for part in (case, *members) for host in part.finding.suspect_hosts})),
+            suspect_hosts=_suspect_hosts([case, *members]),
             traits=finding.traits or self._rules.traits(case.rule),
             node_fault=finding.node_fault,
         )
@@ -194,3 +194,8 @@ def _evidence(finding: Finding, closure: Closure | None) -> dict[str, Figure]:
 def _quotes(case: Case) -> list[Quote]:
     quotes = case.finding.quotes or filter(None, [case.quote])
     return [quote if quote.file else replace(quote, file=case.file or None) for quote in quotes]
+
+
+def _suspect_hosts(cases: list[Case]) -> tuple[str, ...]:
+    faults = filter(None, (case.finding.node_fault for case in cases))
+    return tuple(sorted({host for fault in faults for host in fault.hosts}))

@@ -115,7 +115,6 @@ class Crash(Rule):
             file=death.file,
             cause=death.cause,
             traits=Traits(deed="stopped on NaN", is_death=True) if death.error.non_finite else None,
-            suspect_hosts=(death.host,) if death.host and death.cause is Cause.HARDWARE else (),
             node_fault=_node_fault(death),
             time_lost_s=round(unsaved * step_time) if unsaved and step_time else None,
         )

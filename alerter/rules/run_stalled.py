@@ -297,7 +297,6 @@ def _known(run: RunView, silent_s: float, seen: Inspection) -> Finding:
         advice=_ADVICE[Condition.STUCK if is_alone else seen.condition],
         rollback=seen.condition is not Condition.WORKING and run.last_save() is not None,
         problem=seen.condition.value,
-        suspect_hosts=seen.suspect_hosts,
     )
     if seen.is_hang:
         finding.severity, finding.summary = Severity.CRITICAL, inspection_summary(seen, silent_s)

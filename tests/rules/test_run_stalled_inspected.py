@@ -69,7 +69,7 @@ def test_a_hang_is_critical_and_named_within_5_minutes(run, last_words, shows, r
     assert run.until_alert(shows) <= 5 * MINUTE
     hang = run.changes[0].incident
     assert (hang.severity, hang.evidence["suspect_ranks"]) == (Severity.CRITICAL, ranks)
-    assert hang.evidence["suspect_hosts"] == (["gpu-05"] if ranks else [])
+    assert hang.evidence["suspect_hosts"] == list(hang.suspect_hosts) == (["gpu-05"] if ranks else [])
     assert hang.summary.startswith(words)
     assert any("train_ddp.py" in line for line in hang.stacks)
 
