@@ -24,6 +24,7 @@ class Task(IntFlag):
 
 
 _BOTH = Task.EVALUATION | Task.SAVE
+_OPENING_REPORTS = 5  # among which may be settings that look like one: `steps=4768`
 
 
 @dataclass(slots=True)  # written at every report, which is slow in a Struct
@@ -45,6 +46,7 @@ class LaunchTime:
     clock: float | None = None  # likewise: a printed time, or else a stopwatch's
     is_stopwatch: bool = False
     has_gaps: bool = False  # the log does not show all of the time between its reports
+    is_loose: bool = False  # some reports print no time, so a lap may end a little after its steps do
     fastest_s: float = math.inf  # the shortest that a step has typically taken
     evaluations_s: float = 0.0  # by the log's own word
     eval_loss: float | None = None
@@ -56,6 +58,8 @@ class LaunchTime:
             self.eval_loss = metrics["eval_loss"]
             self.note(Task.EVALUATION, sample.time)
             self.evaluations_s += next((metrics[name] for name in EVALUATION_TIMES if metrics.get(name, 0) > 0), 0.0)
+        if self.progress is not None and run.progress < self.progress:
+            self._go_back(run)
         steps = 0 if self.progress is None else run.progress - self.progress
         if steps <= 0 and self.progress is not None:
             return
@@ -70,11 +74,18 @@ class LaunchTime:
             self.tasks |= task
             self.task_time = time or self.task_time
 
+    def disown_late_task(self) -> None:
+        """A launch may evaluate or save before it is known to be a new one, long after this one's last report."""
+        if self.tail_s > self.plain.seconds + sum(laps.seconds for laps in self.others.values()):
+            self.tasks, self.task_time = 0, None
+
     def spent(self, saves_s: float, run: Run) -> WallTime:
         """`saves_s` is what this launch's saves took, by the log's own word."""
         others = {tasks: Laps(laps.seconds, laps.steps) for tasks, laps in self.others.items()}
         others.setdefault(self.tasks, Laps()).seconds += self.tail_s
         step_s = self.plain.seconds / self.plain.steps if self.plain.steps else None
+        if step_s is not None and self.is_loose and self.fastest_s < math.inf:
+            step_s = max(step_s, self.fastest_s)
         if step_s is None and not run.pace.derived and run.last_report and not run.last_report.bar:
             step_s = run.last_report.metrics.get(STEP_TIME)
         total = self.plain.seconds + sum(laps.seconds for laps in others.values())
@@ -101,6 +112,12 @@ class LaunchTime:
             return 0.0
         return max(0.0, self.task_time - self.clock)
 
+    def _go_back(self, run: Run) -> None:
+        """The next lap begins here."""
+        self.progress = None
+        if run.launch.reports <= _OPENING_REPORTS:
+            self.plain, self.others = Laps(), {}
+
     def _clocked(self, sample: Sample) -> float | None:
         """The lap's time. None if the report does not print the kind of clock that the launch goes by."""
         before = self.clock
@@ -108,6 +125,7 @@ class LaunchTime:
             self.is_stopwatch = sample.time is None
         now = sample.elapsed if self.is_stopwatch else sample.time
         if now is None:
+            self.is_loose = True
             return None
         self.clock = now
         if before is not None and now >= before:

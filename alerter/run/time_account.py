@@ -24,7 +24,8 @@ class TimeAccount(Struct):
     @property
     def has_gaps(self) -> bool:
         """The logs do not show all of the time from their first report to their last."""
-        return self.had_gaps or self.launch.has_gaps
+        launch = self.launch
+        return self.had_gaps or launch.has_gaps or (launch.clock is None and launch.progress is not None)
 
     def begin_launch(self, run: Run) -> None:
         """At a relaunch's first report."""
@@ -35,6 +36,7 @@ class TimeAccount(Struct):
 
     def end_launch(self, run: Run, saves_s: float) -> None:
         launch = self.launch
+        launch.disown_late_task()
         spent = launch.spent(saves_s - self.saves_s, run)
         self.earlier, self.slack_s = self.earlier.plus(spent), self.slack_s + self._slack_s(spent)
         if run.launch.reports:
