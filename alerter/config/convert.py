@@ -30,6 +30,8 @@ class Converter:
 
     def struct(self, node: Node, kind: type[S]) -> S:
         fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
+        if isinstance(node.value, list) and (key := getattr(kind, "LIST_KEY", None)):  # short for `{key: [...]}`
+            return _built(node, kind, {fields[key].name: self.value(node, fields[key].type)})
         if isinstance(node.value, str | list):
             raise node.error(f"expected `key: value` pairs ({', '.join(fields) or 'none'}), found {node.shape}")
         values, aliases = {}, aliases_of(kind)
@@ -44,10 +46,7 @@ class Converter:
         for key, field in fields.items():
             if field.required and field.name not in values:
                 raise node.error(f"`{key}` is missing")
-        try:
-            return kind(**values)
-        except (ValueError, TypeError) as error:
-            raise node.error(str(error)) from None
+        return _built(node, kind, values)
 
     def value(self, node: Node, kind: Any) -> Any:
         origin, arguments = get_origin(kind) or kind, get_args(kind)
@@ -140,6 +139,13 @@ def choices_of(kind: Any) -> dict[str, Any]:
     if isinstance(kind, type) and issubclass(kind, Enum):
         return {normalise(str(member.value)): member for member in kind}
     return {}
+
+
+def _built(node: Node, kind: type[S], values: dict[str, Any]) -> S:
+    try:
+        return kind(**values)
+    except (ValueError, TypeError) as error:
+        raise node.error(str(error)) from None
 
 
 def _parse(text: str, kind: Any) -> Any:

@@ -105,7 +105,9 @@ def _of(kind: Any) -> Schema:
     if choices := choices_of(kind):
         return {"enum": list(choices)}
     if is_struct(kind):
-        return {"anyOf": [{"type": "string"}, _struct(kind)]} if hasattr(kind, "parse") else _struct(kind)
+        short: list[Schema] = [{"type": "string"}] if hasattr(kind, "parse") else []
+        short += [{"type": "array"}] if hasattr(kind, "LIST_KEY") else []
+        return {"anyOf": [*short, _struct(kind)]} if short else _struct(kind)
     return _SCALARS.get(kind, {"type": ["string", "number", "boolean"]})
 
 

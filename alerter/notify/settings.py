@@ -80,6 +80,8 @@ class QuietHours(Settings, frozen=True, kw_only=True):
 class Digest(Settings, frozen=True, kw_only=True):
     """One message about every run, at times of the day or at an interval."""
 
+    LIST_KEY: ClassVar[str] = "at"
+
     at: TimeOfDay | list[TimeOfDay] = []
     every: Duration | None = None
     to: list[str] = []  # left empty, every sink that people read
@@ -87,10 +89,12 @@ class Digest(Settings, frozen=True, kw_only=True):
     @classmethod
     def parse(cls, text: str) -> Self:
         """`09:00`, `09:00, 18:00` or `6h`."""
+        if ":" in text:
+            return cls(at=[TimeOfDay.parse(each.strip()) for each in text.split(",")])
         try:
             every = Duration.parse(text)
         except ValueError:
-            return cls(at=[TimeOfDay.parse(each.strip()) for each in text.split(",")])
+            raise ValueError(f"{text!r} is not a time of day, like 09:00, or an interval, like 6h") from None
         return cls(every=every)
 
     def __post_init__(self) -> None:

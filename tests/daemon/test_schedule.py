@@ -1,5 +1,5 @@
 import queue
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time
 
 import pytest
 
@@ -22,6 +22,17 @@ def test_the_digest_is_handed_to_the_core_at_its_hour(monkeypatch, zone, tz, utc
         assert "digest" in iter(lambda: posted.get(timeout=30)(), None)
     finally:
         schedule.stop()
+
+
+@pytest.mark.parametrize(("text", "hours"), [("6h", [0, 6, 12, 18]), ("18:00, 09:00", [9, 18])])
+def test_the_digest_comes_several_times_a_day_whenever_the_daemon_started(text, hours):
+    works = {name: lambda name=name: name for name in ("rescan", "remind", "prune", "digest")}
+    schedule = Schedule(lambda _: None, NotifySettings(digest=Digest.parse(text), timezone="Asia/Tokyo"), **works)
+    triggers = [job.trigger for job in schedule._scheduler.get_jobs() if job.args[0]() == "digest"]
+    schedule.stop()
+    starts = [datetime(2030, 5, 1, hour, 17, tzinfo=UTC) for hour in range(24)]
+    due = {trigger.get_next_fire_time(None, start).time() for trigger in triggers for start in starts}
+    assert due == set(map(time, hours))
 
 
 def test_the_digest_tells_of_each_run(virtual, capsys):

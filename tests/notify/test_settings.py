@@ -39,6 +39,21 @@ def test_times_of_day_are_written_plainly_or_by_key(read, text):
     assert (settings.quiet_hours, settings.digest.times) == (QuietHours(start="22:00", end="08:00"), [time(9)])
 
 
+@pytest.mark.parametrize(
+    ("text", "every", "hours"),
+    [
+        ("6h", 6 * 3600, []),
+        ("{every: 90m}", 5400, []),
+        ("18:00, 9:00", None, [9, 18]),
+        ("[09:00, 18:00]", None, [9, 18]),
+        ("{at: [18:00, 09:00, 9:00]}", None, [9, 18]),
+    ],
+)
+def test_the_digest_comes_at_an_interval_or_at_several_times(read, text, every, hours):
+    digest = read(f"digest: {text}").digest
+    assert (digest.every, digest.times, digest.is_daily) == (every, list(map(time, hours)), False)
+
+
 def test_a_routes_severity_is_its_min_severity(read):
     assert read("routes: {to: console, severity: critical}").routes[0].min_severity is Severity.CRITICAL
 
@@ -47,6 +62,10 @@ def test_a_routes_severity_is_its_min_severity(read):
     ("line", "complaint"),
     [
         ("digest: 9am", "not a time of day"),
+        ("digest: 9", "09:00"),
+        ("digest: 0900", "09:00"),
+        ("digest: daily", "6h"),
+        ("digest: {at: 09:00, every: 6h}", "either"),
         ("digest: {at: 9am}", "not a time of day"),
         ("quiet_hours: 22:00-24:00", "not a time of day"),
         ("quiet_hours: nights", "like 22:00-08:00"),

@@ -22,6 +22,18 @@ def test_an_alert_says_all_that_is_known(slack, either):
     assert "alerter silence 7f3a9c01de --for 2h" in slack.messages[0].shown
 
 
+def test_labels_show_in_an_alert_and_ping_nobody(slack, either):
+    either.send(notification(replace(SPIKE, labels={"team": "pretraining", "owner": "<!channel>"})))
+    assert "team=pretraining, owner=" in "\n".join(message.shown for message in slack.messages)
+    assert not any(message.live for message in slack.messages)
+
+
+@pytest.mark.parametrize(("team", "is_shown"), [("pretraining", True), ("evaluation", False)])
+def test_a_message_about_many_runs_shows_their_labels_if_they_agree(slack, either, team, is_shown):
+    either.send_bulletin(bulletin(incidents=[SPIKE, replace(SPIKE, id="2", labels={"team": team})]))
+    assert ("team=" in slack.messages[0].shown) == is_shown
+
+
 def test_the_barest_incident_is_a_valid_message(slack, either):
     either.send(notification(Incident(id="1", rule="daemon_health", severity=Severity.INFO, summary="")))
     assert len(slack.requests) == 1
