@@ -74,7 +74,7 @@ def _for_page(run: Replay, anchor: str, secrets: Collection[str]) -> RunReport:
         anchor=anchor,
         overview=run.monitor.overview(),
         files=run.files,
-        launches=len(history.launches) + 1,
+        launches=run.monitor.view.launch.number + 1,
         wall_time=run.monitor.wall_time(),
         curves=curves,
         incidents=[masked(incident, secrets) for incident in run.incidents],

@@ -22,7 +22,7 @@ def find_runs(arguments: Sequence[str], config: Config) -> list[RunLogs]:
         raise UnreadableError(printable(f"no such file, and {unknown_name('run', unknown[0], sorted(known))}"))
     named = {run.key: run for name in names for run in known.get(name, ())}
     paths = [argument for argument in arguments if argument not in names or argument not in known]
-    return [*named.values(), *runs_of(paths, config)]
+    return [*named.values(), *(run for run in runs_of(paths, config) if run.key not in named)]
 
 
 def _known_runs(config: Config) -> dict[str, list[RunLogs]]:

@@ -103,7 +103,7 @@ class RunReport(Struct, frozen=True, kw_only=True):
 
 def _onset(incident: Incident, last_step: float) -> float | None:
     """A log that prints no step still shows that what ended it came last."""
-    if incident.plot and incident.plot.onset:  # 0 is for what concerns the whole run, such as its finish
+    if incident.plot and incident.plot.onset and incident.rule != "run_finished":  # its onset is the launch's start
         return incident.plot.onset
     return last_step if incident.step is None and incident.status == "open" else incident.step
 

@@ -22,6 +22,7 @@ class Part(Struct, frozen=True):
 class Spent(Struct, frozen=True):
     parts: list[Part]
     remark: str
+    has_bar: bool = True  # without the time of training, it would show the other parts as nearly all
 
 
 def spent(time: WallTime | None, incidents: Sequence[Incident], *, is_whole: bool) -> Spent:
@@ -31,10 +32,13 @@ def spent(time: WallTime | None, incidents: Sequence[Incident], *, is_whole: boo
     shares = [each for each in shares if each[1] >= _LEAST_SHARE]
     if is_whole:
         parts = [Part(name, share, _percent(share), amount) for name, share, amount in shares]
-        return Spent(parts, f"From the first report to the last, in all {figures.duration(time.total)}.")
+        remark = f"From the first report to the last, in all {figures.duration(time.total)}."
+        return Spent(
+            parts, remark if time.training else f"{remark} The log does not time its steps apart from the rest."
+        )
     parts = [Part(name, share, amount) for name, share, amount in shares if name != "unknown"]
     remark = "The log's times do not cover the whole run, so these are only the parts that it timed."
-    return Spent([*parts, Part("unknown", _UNKNOWN_SHARE, amount="the rest")], remark)
+    return Spent([*parts, Part("unknown", _UNKNOWN_SHARE, amount="the rest")], remark, has_bar=time.training > 0)
 
 
 def _from_speeds(incidents: Sequence[Incident]) -> Spent:
@@ -45,7 +49,7 @@ def _from_speeds(incidents: Sequence[Incident]) -> Spent:
         if (share := incident.time_lost_fraction) and 0 < share < 1
     ]
     if not shares:
-        return Spent([], "Unknown: the log prints neither times nor the time of a step.")
+        return Spent([], "Unknown: no report of progress comes with a time, or with the time of a step.", has_bar=False)
     lost, number = max(shares)
     parts = [Part("training", 1 - lost, _percent(1 - lost)), Part("stalls", lost, _percent(lost))]
     return Spent(parts, f"During incident {number}; the log has no times.")

@@ -102,3 +102,24 @@ def test_an_unreadable_log_and_an_unwritable_page_are_explained(log, tmp_path):
     assert run(tmp_path / "missing.out", "-o", "-").exit_code == 2
     result = run(log, "-o", tmp_path / "missing" / "page.html")
     assert (result.exit_code, "No such file or directory" in result.stderr) == (1, True)
+
+
+def test_the_finish_of_a_resumed_run_is_marked_at_its_end(tmp_path):
+    lines = [*progress(range(1, 521)), "Resuming from checkpoint\n", *progress(range(501, 601), from_s=6000)]
+    lines.append("Training completed\n")
+    (tmp_path / "sft.out").write_text("".join(lines))
+    assert report(tmp_path / "sft.out").values("cx") == ["358.0"]
+
+
+def test_a_placeholder_is_not_plotted(tmp_path):
+    lines = (f"iter {n}: loss {3 - n / 99:.3f}, time 900ms, mfu {-100 if n < 5 else 30 + n % 3}%\n" for n in range(50))
+    (tmp_path / "gpt.out").write_text("".join(lines))
+    levels = re.findall(r'"end">([^<]*)', run(tmp_path / "gpt.out", "-o", "-").stdout.partition(">mfu<")[2])
+    assert min(map(float, levels)) > 25
+
+
+def test_no_bar_is_drawn_where_training_was_not_timed(tmp_path):
+    lines = (f"step {n} | loss 2.{99 - n}\nstep {n} | eval_loss 3.{99 - n} | eval_runtime 30\n" for n in range(1, 11))
+    (tmp_path / "sft.out").write_text("".join(lines))
+    page = report(tmp_path / "sft.out")
+    assert ("evaluations 5 min" in page.words, "bar" in page.values("class")) == (True, False)
