@@ -41,7 +41,6 @@ LEAST_S = 120.0  # of unsaved work or of silence: less is worth nobody's attenti
 LEFT_OPEN = 3  # saves begun since one was said to be done: the latest may yet end, and one line may have been lost
 FIRST_SAVE_S = 1200.0  # with nothing to go by: the largest models take minutes, and a silent validation may follow
 DISK_LAG_S = 90.0  # for a write on another host to show here, and for the next survey
-SKIPS = 3  # evaluations in a row that each set a new low and were not saved: printed values are rounded
 BETTER = 0.01  # of the saved model's loss, in all: programs ignore smaller gains on purpose
 
 _CHECK_THE_DISK = "Check the free space, quota and permissions where it saves"
@@ -279,7 +278,7 @@ class CheckpointStalled(Rule):
         cadence, save = run.cadence, run.last_save()
         saved, lowest = cadence.saved_loss, cadence.lowest_loss
         is_better = saved - lowest > BETTER * abs(saved)  # never, with no save in this launch
-        if save is None or cadence.improvements < SKIPS or not is_better or self.state.problem not in ("", "skipped"):
+        if save is None or not cadence.keeps_improving or not is_better or self.state.problem not in ("", "skipped"):
             return None
         summary = (
             f"Better models are not being saved: the validation loss has fallen from {number(saved)} to "

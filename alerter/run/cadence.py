@@ -66,9 +66,14 @@ class Cadence(Struct):
         return max(self.longest, 2 * interval if self.epochs and self.epochs[-1] > saved_at else interval)
 
     @property
+    def keeps_improving(self) -> bool:
+        """Several evaluations in a row have each set a new low, and none was saved."""
+        return self.improvements >= IMPROVEMENTS
+
+    @property
     def awaits_improvement(self) -> bool:
         is_routine = all(save.routine for save in self.saves)
-        return self.follows_evaluations and not is_routine and self.improvements < IMPROVEMENTS
+        return self.follows_evaluations and not is_routine and not self.keeps_improving
 
     def _follow(self, places: tuple[int, ...], stride: int) -> bool:
         """Whether each save came at one of these places, and not only at every nth, and one has passed with no save."""

@@ -13,6 +13,7 @@ from itertools import islice, pairwise
 from alerter.observations.launches import LaunchProfile, Length, nearest
 from alerter.quantiles import median
 from alerter.run.pace import ALIKE
+from alerter.run.position import REWIND
 from alerter.run.sketch import END, START
 
 CANDIDATES = 100  # the latest so many are looked at
@@ -23,7 +24,6 @@ SAME_LOSS = 0.01  # the share by which two curves may differ on average, unless 
 STANDARD_ERRORS = 3.0
 FAR_APART = 0.05  # ... but never this much
 RESUMED_LOSS = 0.1  # the share by which the loss may differ across a resume, beyond its range before
-LOST_AT_MOST = 0.2  # of its progress, by a launch that shows no checkpoint and is resumed by another run
 
 
 @lru_cache(maxsize=4096)
@@ -58,7 +58,7 @@ def _is_candidate(launch: LaunchProfile, other: LaunchProfile) -> bool:
 def _resumes(launch: LaunchProfile, other: LaunchProfile) -> bool:
     is_own = launch.run_key == other.run_key
     if launch.origin:
-        earliest = other.origin if is_own else min(other.last_save or math.inf, (1 - LOST_AT_MOST) * other.reached)
+        earliest = other.origin if is_own else min(other.last_save or math.inf, (1 - REWIND) * other.reached)
         follows = earliest <= launch.origin <= max(other.reached + _stride(other), other.last_save or 0)
     else:  # a log with no steps, whose progress starts again with each launch
         first, last = launch.first_epoch or 0, other.epoch or 0
