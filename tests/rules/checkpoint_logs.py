@@ -3,9 +3,11 @@
 from datetime import datetime, timedelta
 
 from alerter.monitor.monitor import Arrival
+from alerter.observations.checkpoints import DiskSave, SaveState, Space, Survey
 from alerter.testing import SimulatedRun
 
 START = datetime(2031, 3, 4, 9)
+GIB = 2**30
 
 
 class Job:
@@ -39,3 +41,23 @@ def replayed(log):
     run.log(log.read_text(encoding="utf-8"), arrival=Arrival.HISTORY)
     run.finish()
     return run.alerts
+
+
+def on_disk(run, step):
+    """A whole save of 1 GiB that was written just now, with this step in its name, if any."""
+    return DiskSave(
+        path="out/last.pt" if step is None else f"out/step_{step}",
+        series="last.pt" if step is None else "step_#",
+        step=step,
+        number=step,
+        size_bytes=GIB,
+        began_at=run.now,
+        written_at=run.now,
+        state=SaveState.COMPLETE,
+    )
+
+
+def survey(run, saves, free_gib=1000, **fields):
+    """The daemon looks at the disk, and finds these."""
+    found = Survey(taken_at=run.now, saves=tuple(saves), space=Space(folder="out", free_bytes=free_gib * GIB), **fields)
+    run.changes += run.monitor.take_survey(found, run.now)

@@ -1,11 +1,11 @@
 import pytest
 
-from alerter.model import JobState, Severity
+from alerter.model import EventKind, JobState, Severity
 from alerter.monitor.monitor import Arrival
 from alerter.rules.checkpoint_stalled import CheckpointStalled
 from alerter.settings import Duration, Sensitivity
 from alerter.testing import SimulatedRun
-from tests.rules.checkpoint_logs import Job, replayed
+from tests.rules.checkpoint_logs import Job, on_disk, replayed, survey
 
 HOUR = 3600
 
@@ -337,3 +337,42 @@ def test_the_real_run_whose_saves_stop_is_told_by_step_2500(shared):
     assert 2000 < incident.step <= 2500
     assert incident.evidence["last_save_step"] == 1500
     assert replayed(shared / "logs/reference/custom-gpt-healthy.log") == []
+
+
+@pytest.mark.parametrize(("lag_s", "alerts"), [(60, 0), (200, 1)])
+def test_a_save_that_only_the_disk_shows_is_given_time_to_show(lag_s, alerts):
+    job, saves = watched(), []
+    for _ in range(3):
+        job.train(500)
+        saves.append(on_disk(job.run, job.step))
+        survey(job.run, saves)
+    job.train(780)
+    job.step_s = lag_s / job.stride
+    job.train(20)
+    assert len(job.run.alerts) == alerts
+
+
+@pytest.mark.parametrize(
+    ("losses", "alerts"),
+    [([1.98, 1.96, 1.94], 1), ([1.998, 1.996, 1.994], 0), ([1.9, 1.8], 0)],
+    ids=["clear gains", "slight gains", "only two"],
+)
+def test_better_models_that_are_said_to_be_skipped_are_told(losses, alerts):
+    job = watched()
+    validating(job, [2.0], saves=1)
+    for loss in losses:
+        validating(job, [loss], saves=0)
+        job.run.event(EventKind.SAVE_SKIPPED, details={"metric": "eval_loss"})
+    assert [alert.summary.startswith("Better models are not being saved") for alert in job.run.alerts] == [
+        True
+    ] * alerts
+
+
+def test_a_cadence_that_has_changed_is_learned_from_the_latest_saves():
+    job = watched()
+    for steps in (100, 200, 500, 500, 500):
+        job.train(steps)
+        job.save()
+    assert not job.run.alerts
+    job.train(1000)
+    assert job.run.alerts[-1].evidence["interval_steps"] == 500

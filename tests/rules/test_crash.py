@@ -128,6 +128,14 @@ class TestABareTraceback:
         run.wait(40)
         assert run.incidents[0].summary == "Crashed at step 30: ValueError: no such shard"
 
+    def test_is_given_minutes_while_the_scheduler_says_that_the_job_runs(self, run):
+        run.hear(job(elapsed_s=run.now))
+        run.log(*traceback())
+        run.wait(2 * MINUTE)
+        assert not run.incidents
+        run.wait(2 * MINUTE)
+        assert cause(run) == "exception"
+
     def test_is_confirmed_by_the_launcher(self, run):
         run.log(*traceback(), CHILD_FAILED)
         run.wait(3)
@@ -254,6 +262,14 @@ def test_a_crash_after_the_last_step_is_less_urgent():
 
 
 class TestTheSchedulersWord:
+    @pytest.mark.parametrize(("started_after_s", "launches"), [(2, 1), (30, 2)])
+    def test_a_death_just_before_the_job_seems_to_have_started_is_its_own(self, run, started_after_s, launches):
+        first = run.monitor.view.launch.number
+        run.log(OOM)
+        run.wait(MINUTE)
+        run.hear(job(elapsed_s=MINUTE - started_after_s))
+        assert run.monitor.view.launch.number - first + 1 == launches
+
     @pytest.mark.parametrize(
         ("end", "expected"),
         [
@@ -321,6 +337,12 @@ class TestAChainOfJobs:
         train(run, 31, 300)
         run.hear(job("TIMEOUT", successor="42", elapsed_s=run.now))
         assert run.incidents[0].severity is Severity.WARNING
+
+    @pytest.mark.parametrize(("hours", "severity"), [(24, Severity.INFO), (4, Severity.WARNING)])
+    def test_a_long_job_may_lose_more(self, run, hours, severity):
+        train(run, 31, 200)
+        run.hear(job("TIMEOUT", successor="42", elapsed_s=hours * HOUR))
+        assert run.incidents[0].severity is severity
 
     def test_a_successor_that_is_submitted_with_the_last_breath_is_waited_for(self, run):
         run.hear(job(elapsed_s=run.now))

@@ -76,3 +76,10 @@ def test_two_reports_are_enough_for_a_thousandfold_explosion():
 def test_a_fitted_model_may_go_back_to_the_norms_that_it_began_with(burst, alerts):
     fitting = noisy(lambda index: 30 * 0.98**index, 450, noise=0.1)
     assert len(play(GradSpike, grad_norm=[*fitting, *swinging(0.004, 100, sigma=0.15), *[burst] * 4]).alerts) == alerts
+
+
+@pytest.mark.parametrize(("calm", "alerts"), [(CALM[:50], 0), (CALM * 2, 1)], ids=["early", "late"])
+def test_only_early_in_a_warm_up_may_the_norm_leap(calm, alerts):
+    norms = [*calm, 9.0, 14.0, 30.0, 12.0, 11.0]
+    rates = [1e-6 * step for step in range(1, len(norms) + 1)]
+    assert len(play(GradSpike, grad_norm=norms, lr=rates).alerts) == alerts

@@ -180,3 +180,8 @@ def test_a_smooth_climb_over_many_short_epochs_is_no_restarted_average():
     losses = [*noisy(2, 300, 0.001), *(2 * 1.008**index for index in range(100))]
     run.log(*(f"Epoch: [{index // 2}][{index % 2 * 20}]  Loss {loss:.4f}" for index, loss in enumerate(losses)))
     assert told(run) == [("warning", "open")]
+
+
+@pytest.mark.parametrize(("level", "alerts"), [(0.01, 0), (0.1, 1)])
+def test_a_loss_that_was_nearly_zero_may_be_rounded_to_it(level, alerts):
+    assert len(play(LossDivergence, loss=noisy(level, 100) + [0.0] * 30).alerts) == alerts

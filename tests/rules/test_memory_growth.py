@@ -96,3 +96,9 @@ def test_memory_that_is_freed_again_and_again_is_told_once_with_its_peak():
 def test_a_peak_that_rises_ever_more_slowly_is_no_leak(grain):
     used = [40 + 2 * math.log(index + 1) // grain * grain for index in range(3000)]
     assert play(MemoryGrowth, memory_gib=used).alerts == []
+
+
+@pytest.mark.parametrize(("start_gib", "alerts"), [(0.2, 0), (2.0, 1)])
+def test_growth_of_a_few_megabytes_is_bookkeeping_whatever_its_share(start_gib, alerts):
+    used = noisy(lambda index: start_gib * (1 + index / 600), 300, 0.0005)
+    assert len(play(MemoryGrowth, memory_gib=used).alerts) == alerts

@@ -106,6 +106,12 @@ class TestLostProgress:
         assert lost.advice == "If that is not intended, stop it now and resume from /ckpt/step_100.pt."
         assert lost.severity is Severity.WARNING
 
+    @pytest.mark.parametrize(("first", "incidents"), [(11, 1), (101, 0)])
+    def test_going_back_to_an_earlier_checkpoint_is_not_beginning_again(self, run, first, incidents):
+        launch(run, 1, 410, OOM, save_every=100)
+        run.log(BANNER, *(report(step, loss=6 - step / 1000) for step in range(first, first + 8)))
+        assert len(loops(run)) == incidents
+
     def test_it_lasts_until_the_ground_is_made_up(self, run):
         launch(run, 1, 110, OOM, save_every=50)
         launch(run, 1, 99, save_every=50)

@@ -150,3 +150,8 @@ def test_a_size_under_any_of_its_names_explains_a_slowdown(size):
     assert not play(
         ThroughputDip, step_time_s=[1.0] * 100 + [4.0] * 200, **{size: [8.0] * 100 + [32.0] * 200}
     ).incidents
+
+
+@pytest.mark.parametrize(("first_s", "alerts"), [(0.02, 0), (0.5, 1)])
+def test_first_steps_that_took_next_to_no_time_were_skipped_and_are_not_the_normal(first_s, alerts):
+    assert len(play(ThroughputDip, step_time_s=noisy(first_s, 12) + noisy(10, 100)).alerts) == alerts

@@ -62,3 +62,12 @@ def test_a_save_just_before_the_limit_resolves_it():
     run.log(saved(595))
     run.hear(job(elapsed_s=run.now, limit_s=10 * HOUR))
     assert run.incidents[0].status == "resolved"
+
+
+def test_the_pace_of_the_first_few_reports_is_not_trusted():
+    run = SimulatedRun(TimeLimit)
+    for step in range(1, 7):
+        assert step > 5 or not run.incidents
+        train(run, step, step, every=MINUTE, total=1000)
+        run.hear(job(elapsed_s=run.now, limit_s=HOUR))
+    assert run.alerts

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from alerter.model import EventKind
+from alerter.model import Cause, EventKind
 from alerter.rules.protocol import Rule
 from alerter.testing import SimulatedRun
 from tests.monitor.timeline import (
@@ -180,6 +180,12 @@ class TestOverflows:
         run.log(report(1), overflow(4096), *map(report, range(2, 9)), overflow(4096))
         assert run.events == [EventKind.OVERFLOW] * 2
 
+    @pytest.mark.parametrize(("later_s", "overflows"), [(1.0, 1), (10.0, 2)])
+    def test_like_lines_are_of_one_overflow_only_if_printed_together(self, run, later_s, overflows):
+        for time in (100.0, 100.0 + later_s):
+            run.event(EventKind.OVERFLOW, time=time, details={"scale_from": 1.0, "scale_to": 1.0})
+        assert run.events == [EventKind.OVERFLOW] * overflows
+
     def test_overflows_at_the_lowest_scale_each_count(self, run):
         for _ in range(4):
             for rank in range(8):
@@ -352,3 +358,25 @@ def test_a_loss_ends_a_save_though_the_step_is_on_a_line_of_its_own():
     replay(run, *(line for step in range(10, 200, 10) for line in (f"| loss | 0.{step}5 |", f"| step | {step} |")))
     replay(run, "saving model 0...", "| loss | 0.125 |")
     assert run.monitor.view.last_save().progress == 190
+
+
+@pytest.mark.parametrize(("reports", "is_placed"), [(100, False), (250, True)])
+def test_a_step_is_awaited_only_for_so_long(run, reports, is_placed):
+    run.log(*(f"loss {2 + 1 / index:.6f} | lr 3e-4" for index in range(1, reports)))
+    assert run.view.launch.is_placed is is_placed
+
+
+@pytest.mark.parametrize(("reports", "is_placed"), [(2, False), (4, True)])
+def test_it_takes_a_few_steps_to_be_sure_where_a_launch_began(run, reports, is_placed):
+    run.log(*map(report, range(1, reports + 1)))
+    assert run.view.launch.is_placed is is_placed
+
+
+@pytest.mark.parametrize(("hours_behind", "is_dead"), [(5, False), (48, True)])
+def test_an_error_dated_days_before_the_steps_is_by_another_clock_and_so_not_outlived(run, hours_behind, is_dead):
+    now = 1e6
+    for step in range(1, 6):
+        run.report(step, time=now + step, loss=2.0)
+    run.event(EventKind.ERROR, time=now - 3600 * hours_behind, cause=Cause.CUDA_OOM, details={"role": "fatal"})
+    run.report(6, time=now + 6, loss=2.0)
+    assert (run.view.death is not None) is is_dead

@@ -104,3 +104,39 @@ def test_a_restart_begins_a_new_series():
     pace.restart()
     assert observe(pace, 2, step_time_s=1.0) is None
     assert (pace.metric, pace.series > series) == ("step_time_s", True)
+
+
+@pytest.mark.parametrize(("seconds", "is_own_lap"), [(1, False), (5, True)])
+def test_a_pause_is_never_pooled_with_quick_steps(seconds, is_own_lap):
+    pace = Pace()
+    for step in range(1, 40):
+        observe(pace, step, elapsed=float(step // 2))
+    assert (observe(pace, 40, elapsed=19.0 + seconds) == seconds) is is_own_lap
+
+
+@pytest.mark.parametrize(("apart", "is_new_series"), [(50, False), (200, True)])
+def test_a_speed_that_comes_far_more_rarely_than_it_did_is_of_other_steps(apart, is_new_series):
+    pace = Pace()
+    for step in range(10, 101, 10):
+        observe(pace, step, step_time_s=1.0)
+    series = pace.series
+    observe(pace, 100 + apart, step_time_s=5.0)
+    assert (pace.series > series) is is_new_series
+
+
+def test_the_typical_time_of_a_step_follows_a_new_pace_and_not_a_few_slow_steps():
+    pace, typical = Pace(), {}
+    for step, seconds in enumerate([1.0] * 200 + [3.0] * 50, 1):
+        observe(pace, step, step_time_s=seconds)
+        typical[step] = pace.seconds_per_step
+    assert (typical[205], typical[250]) == (1.0, 3.0)
+
+
+@pytest.mark.parametrize(("quick_s", "is_pause"), [(0.0, False), (0.5, True)])
+def test_a_gap_after_steps_that_took_no_time_is_a_buffer_filling_and_no_pause(quick_s, is_pause):
+    pace = Pace()
+    for step in range(13):
+        observe(pace, step, elapsed=float(step))
+    observe(pace, 22, elapsed=12 + 10 * quick_s)
+    observe(pace, 23, elapsed=30.0)
+    assert pace.stopwatch.is_pause is is_pause
