@@ -140,3 +140,10 @@ def test_a_gap_after_steps_that_took_no_time_is_a_buffer_filling_and_no_pause(qu
     observe(pace, 22, elapsed=12 + 10 * quick_s)
     observe(pace, 23, elapsed=30.0)
     assert pace.stopwatch.is_pause is is_pause
+
+
+@pytest.mark.parametrize(("seconds", "is_read"), [(5e-13, False), (1e-6, True), (1e6, True), (5e15, False)])
+def test_an_absurd_step_time_gives_no_reading(seconds, is_read):
+    pace = Pace()
+    readings = [observe(pace, step, step_time_s=time) for step, time in enumerate([1.0, 1.0, seconds])]
+    assert (readings[-1] is not None) is is_read
