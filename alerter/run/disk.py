@@ -41,11 +41,6 @@ class Disk(Struct):
     marked_launch: int = 0
 
     @property
-    def overwrites(self) -> bool:
-        paths = [save.path for save in self.saves]
-        return len(set(paths)) < len(paths)
-
-    @property
     def prunes(self) -> bool:
         """The run deletes or overwrites its older saves."""
         return any(save.is_gone and save.launch == self.saves[-1].launch for save in self.saves)

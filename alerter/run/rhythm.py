@@ -74,7 +74,6 @@ class Rhythm(Struct):
     postponed_s: float = 0.0  # by which metrics files have moved `worked_at` since the log's last sign of work
     measured_time: float | None = None  # of a metrics file's latest report, by its own clock
     proven_idle_s: float = 0.0  # since then, as far as that file is known to hold nothing back
-    proves_idleness: bool = False  # a metrics file says when it has flushed, as W&B's does
     tick_s: float | None = None  # the time of one batch, while an evaluation's bar is under way
 
     @property
@@ -124,7 +123,6 @@ class Rhythm(Struct):
 
     def note_flush(self, time: float) -> None:
         """A metrics file holds nothing back from before this time."""
-        self.proves_idleness = True
         if self.measured_time is not None:
             self.proven_idle_s = time - self.measured_time
 
