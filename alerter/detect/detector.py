@@ -144,7 +144,7 @@ class Detector:
         excursion = self.excursion
         if excursion is not None:
             self.has_settled = excursion.hold is not Hold.NONE
-            self.values = [] if excursion.hold else self.values
+            self.values = [] if excursion.hold or self.rise(excursion.held[-1]) > 2 * TALL else self.values
             self.values += excursion.values
             self.excursion, self.level, self.unseen = None, math.inf, self.unseen + excursion.length
             self._refresh()

@@ -79,7 +79,7 @@ class Series:
     def end_epoch(self) -> None:
         """Many losses drop as an epoch begins, and rise through it."""
         level, ended = self.recent_level, self.profile.epoch_end
-        if level is not None and not self.is_held:
+        if level is not None and not self.is_held and self.jumps.rise(self.sign * level) < math.log(2):
             self.profile.epoch_end = min(self.sign * level, math.inf if ended is None else ended)
 
     def has_value_from(self, record: Record | None) -> bool:

@@ -131,7 +131,7 @@ class _LogClock:
                 self._read_time(record, record.time)
             elif isinstance(record, Event):
                 self._is_blind |= record.kind in _WORK
-            elif not record.is_trainer_log:
+            elif not (record.is_trainer_log and self._bar):  # its bar has timed the same steps
                 self._is_blind = True
             yield record
             if self._unproved:

@@ -251,6 +251,12 @@ class LifeCycle:
             position.note_total(run, sample)
             if position.is_last_report(run):
                 run.signal(Signal.LOOP_END)
+        elif move is Move.SAME and self._has_new_loss(sample):  # what was taken for its step may count something else
+            run.rhythm.postpone(run.now)
+
+    def _has_new_loss(self, sample: Sample) -> bool:
+        loss, self.launch.same_step_loss = self.launch.same_step_loss, sample.metrics.get("loss")
+        return None not in (loss, self.launch.same_step_loss) and loss != self.launch.same_step_loss
 
     def _place_launch(self, sample: Sample) -> None:
         run = self.run

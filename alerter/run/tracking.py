@@ -28,6 +28,7 @@ class LaunchState(Struct):
     heading: float | None = None  # the present epoch, in a log that prints it on a line before the epoch's reports
     has_figures: bool = False  # a report has printed more than a speed
     has_scaler: bool = False  # or a loss scale, or a count of skipped steps
+    same_step_loss: float | None = None  # of the latest report that did not move the step
     has_text_times: bool = False
     text_reports: int = 0  # with a loss, in a log that a metrics file leads
     is_mid_evaluation: bool = False  # the latest line was one batch of an evaluation, and not its result

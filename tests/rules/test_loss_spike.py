@@ -198,3 +198,9 @@ def test_an_absurd_first_loss_does_not_excuse_a_later_explosion():
 def test_the_steep_fall_with_which_a_run_began_does_not_pass_for_noise():
     losses = noisy(lambda index: max(1.0, 25 * 0.8**index), 60, 0.15)
     assert play(LossSpike, loss=losses + noisy(4, 12, 0.15)).alerts
+
+
+def test_an_epoch_that_ends_in_an_early_jump_does_not_excuse_it():
+    run = play(LossSpike, loss=noisy(0.11, 9, 0.05) + noisy(0.47, 4, 0.05))
+    run.event(EventKind.EPOCH)
+    assert play(run, loss=noisy(0.47, 12, 0.05)).alerts
