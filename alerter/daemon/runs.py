@@ -52,6 +52,8 @@ class RunRegistry:
         self.config = config
         self.history_filter = HistoryFilter(notifier, clock, self._group_of, nodes, tables.told_names)
         self.rewinding: Counter[str] = Counter()  # logs whose chunks are discarded until the tailer has rewound
+        self._counted_at: object = None
+        self._sizes: Counter[str | None] = Counter()
         self._tailer = tailer
         self._clock = clock
         overviews = dict(tables.overviews.items())
@@ -234,11 +236,17 @@ class RunRegistry:
             self.rewinding[path] += 1
             self._tailer.reread(path, position)
 
+    def _group_sizes(self) -> Counter[str | None]:
+        """Counted at most once a second, unless runs come or go, since thousands may die together."""
+        if (moment := (int(self._clock.now), len(self._by_key), self.config)) != self._counted_at:
+            since = self._clock.wall - CURRENT_S
+            current = (run for run in self._by_key.values() if run.record.changed_at > since)
+            self._counted_at, self._sizes = moment, Counter(run.watch.settings.group for run in current)
+        return self._sizes
+
     def _group_of(self, run: WatchedRun) -> RunGroup | None:
         if name := run.watch.settings.group:
-            since = self._clock.wall - CURRENT_S
-            members = (r for r in self._by_key.values() if r.watch.settings.group == name)
-            return RunGroup(f"group:{name}", name, sum(r is run or r.record.changed_at > since for r in members))
+            return RunGroup(f"group:{name}", name, max(1, self._group_sizes()[name]))
         job = run.monitor.view.job if run.monitor else None
         if job and job.array and (job.array_size or 0) > 1:
             return RunGroup(f"array:{job.array}", job.name or job.array, job.array_size or 0)

@@ -96,12 +96,10 @@ class TestMerging:
 
 def test_a_trainers_untimed_reports_are_no_hole_between_two_printed_times():
     reports = [f"{{'loss': {5 - n / 50}, 'learning_rate': 1e-05, 'epoch': {n / 100}}}" for n in range(1, 100)]
-    saves = [
-        f"[2026-03-01 {hour:02}:00:00,000] [INFO] Saving model checkpoint to out/checkpoint-{hour}" for hour in (1, 4)
-    ]
+    saves = [stamped(at, saved(step)) for at, step in ((0, 40), (4.5 * HOUR, 80))]
     assert alerts([*reports[:40], saves[0], *reports[40:80], saves[1], *reports[80:]]) == []
 
 
 def test_a_run_whose_loss_moves_is_at_work_though_its_step_seems_not_to():
-    lines = [report(0, at=100 * count, loss=5 - count / 100) for count in range(200)]
-    assert alerts([*steps(1, 30), BANNER, *lines]) == []
+    lines = [report(30, at=300 + 10 * count, loss=5 - count / 100) for count in range(200)]
+    assert alerts([*steps(1, 30), *lines, *steps(31, 40, 2000)]) == []
