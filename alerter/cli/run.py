@@ -1,5 +1,6 @@
 """`alerter run`"""
 
+import gc
 import signal
 import sys
 from pathlib import Path
@@ -50,3 +51,4 @@ def command(paths: tuple[str, ...], config_path: Path | None) -> None:
             raise click.UsageError("Name the logs, as in: alerter run 'logs/*.out' (Slurm's squeue is not on PATH).")
         daemon = Daemon(config, load)
     daemon.run()
+    gc.freeze()  # freeing thousands of runs, object by object, would take seconds of the exit
