@@ -1,7 +1,9 @@
 """The daemon on live runs that each have an event file and many large checkpoints."""
 
 import os
+import pickle
 import time
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -52,7 +54,8 @@ def _move_to_own_folder(log: Path) -> Path:
 def _write_files(folder: Path) -> None:
     """A checkpoint's files are links to one, so that two million of them take no room."""
     (folder / "tb" / f"events.out.tfevents.{int(time.time())}.node.1.0").touch()
-    (shard := folder / "shard").write_bytes(bytes(1024))
+    with zipfile.ZipFile(shard := folder / "shard", "w") as archive:
+        archive.writestr("archive/data.pkl", pickle.dumps({}, protocol=2))
     for save in range(1, _CHECKPOINTS + 1):
         (checkpoint := folder / "ckpt" / f"step_{5 * save}").mkdir()
         for rank in range(_FILES - 1):

@@ -47,6 +47,9 @@ class Processes:
             found += [child for child in self._children[pid] if child not in found]
         return found
 
+    def open_files(self) -> set[str]:
+        return {path for files in self._files.values() for path in files.values()}
+
     def written_files(self, pid: int) -> list[str]:
         files = self._files.get(pid, {})
         return [path for number, path in files.items() if path.startswith("/") and _is_for_writing(pid, number)]

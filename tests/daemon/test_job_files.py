@@ -143,3 +143,13 @@ def test_a_glob_that_matches_standard_output_brings_standard_error(virtual, watc
     virtual.wait(200)
     assert [rule for _, rule, _ in opened(virtual)] == rules
     assert list(virtual.runs) == ["a"]
+
+
+def test_a_quiet_log_is_searched_for_only_while_a_process_has_it_open(virtual, tmp_path):
+    for name in ("held", "left"):
+        append(virtual.logs / f"{name}.out", steps(1, 20), age_s=3600)
+    with (virtual.logs / "held.out").open("ab") as log, subprocess.Popen(["sleep", "60"], stdout=log) as job:
+        virtual.start()
+        virtual.search()
+        job.kill()
+    assert [bool(run_named(virtual, name).files.searched) for name in ("held", "left")] == [True, False]
