@@ -47,7 +47,7 @@ class JobFileLinker:
         self._searched: dict[WatchedRun, object] = {}  # -> its latest save and suspected death, which hasten a search
         self._followed: dict[WatchedRun, set[str]] = {}
         self._owners: dict[str, WatchedRun] = {}  # of the followed files
-        self._open_files: set[str] | None = None  # on this host, if that has been asked since the last review
+        self._written_files: set[str] | None = None  # on this host, if that has been asked since the last review
         self._updated_at = self._reviewed_at = -math.inf
         for run in runs:
             self._follow(run)
@@ -57,7 +57,7 @@ class JobFileLinker:
         now = self._clock.now
         since, self._updated_at = self._updated_at, now
         if now - self._reviewed_at >= _REVIEW_S:
-            since, self._reviewed_at, self._open_files = -math.inf, now, None
+            since, self._reviewed_at, self._written_files = -math.inf, now, None
         for run in [run for run in {*self._searched, *self._followed} if self._runs.get(run.key) is not run]:
             self._searched.pop(run, None)
             self.finder.release(run.key)
@@ -96,15 +96,15 @@ class JobFileLinker:
             self._checkpoints.forget(run.key)
 
     def _is_going_on(self, run: WatchedRun, linger_s: float) -> bool:
-        """A quiet log counts while a process on this host has it open."""
+        """A quiet log counts while a process on this host has it open for writing."""
         record, quiet_s = run.record, self._clock.wall - run.record.changed_at
         if record.ended:
             return record.live and quiet_s < linger_s
         if record.live or run.files.writer or not FRESH_S <= quiet_s < CURRENT_S:
             return quiet_s < CURRENT_S
-        if self._open_files is None:
-            self._open_files = Processes().open_files()
-        return not self._open_files.isdisjoint(run.own_logs)
+        if self._written_files is None:
+            self._written_files = Processes().all_written_files()
+        return not self._written_files.isdisjoint(run.own_logs)
 
     def _target(self, run: WatchedRun) -> SearchTarget | None:
         job, settings, logs = self._jobs.job_of(run), run.watch.settings, run.own_logs

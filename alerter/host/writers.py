@@ -47,8 +47,8 @@ class Processes:
             found += [child for child in self._children[pid] if child not in found]
         return found
 
-    def open_files(self) -> set[str]:
-        return {path for files in self._files.values() for path in files.values()}
+    def all_written_files(self) -> set[str]:
+        return {path for pid in self._files for path in self.written_files(pid)}
 
     def written_files(self, pid: int) -> list[str]:
         files = self._files.get(pid, {})

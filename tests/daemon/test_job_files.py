@@ -145,10 +145,14 @@ def test_a_glob_that_matches_standard_output_brings_standard_error(virtual, watc
     assert list(virtual.runs) == ["a"]
 
 
-def test_a_quiet_log_is_searched_for_only_while_a_process_has_it_open(virtual, tmp_path):
+def test_a_quiet_log_is_searched_for_only_while_a_process_writes_to_it(virtual, tmp_path):
     for name in ("held", "left"):
         append(virtual.logs / f"{name}.out", steps(1, 20), age_s=3600)
-    with (virtual.logs / "held.out").open("ab") as log, subprocess.Popen(["sleep", "60"], stdout=log) as job:
+    with (
+        (virtual.logs / "held.out").open("ab") as written,
+        (virtual.logs / "left.out").open("rb") as read,
+        subprocess.Popen(["sleep", "60"], stdin=read, stdout=written) as job,
+    ):
         virtual.start()
         virtual.search()
         job.kill()
