@@ -24,7 +24,7 @@ test-system: .venv/installed
 
 # Real jobs of Transformers, Lightning and torchrun. To use an interpreter that has them, set TRAINERS_PYTHON.
 test-trainers: .venv/installed $(if $(filter $(TRAINERS_VENV)/%,$(TRAINERS_PYTHON)),$(TRAINERS_VENV)/installed)
-	TRAINERS_PYTHON=$(TRAINERS_PYTHON) $(DEV)/pytest -m trainers tests/trainers
+	TRAINERS_PYTHON=$(TRAINERS_PYTHON) $(DEV)/pytest -m trainers --numprocesses=2 --dist=loadfile tests/trainers
 
 # Needs mtail and strace on PATH.
 bench: .venv/installed

@@ -28,7 +28,8 @@ def measure(bench: Bench) -> Iterator[Figure]:
     runs = write_runs(bench.folder / product.LOGS, round(_RUNS * bench.scale.crowd), steps=100, age_s=60)
     runs = {_move_to_own_folder(log): training for log, training in runs.items()}
     watch = {"path": f"{product.LOGS}/*/*/*.out", "metrics": "tb/*", "checkpoints": "ckpt"}
-    with product.daemon(bench, watch=[watch]) as daemon:
+    rules = {"checkpoint_stalled": {"every": "1d"}}  # or it would be told, rightly, that their saves have stopped
+    with product.daemon(bench, watch=[watch], rules=rules) as daemon:
         daemon.wait_until_read(runs)
         for log in runs:
             _write_files(log.parent)
