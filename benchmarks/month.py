@@ -33,7 +33,7 @@ _LEFT_OVER = AtMost("month: rows left once logs and history have gone", "{:.0f}"
 _WEEKS = 5
 _TICKS_AN_HOUR = 3600 // TICK_S
 _HISTORY = "incidents"
-_OWN_MARKS = "daemon"  # its clock, and one row for each watch
+_OWN = ("daemon", "writer")  # its clock, and one row for each watch
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def _read(bench: Bench) -> _Reading:
     usage, file = usage_of(os.getpid()), bench.folder / product.STATE / FILE_NAME
     rows, sizes = {}, {}
     with closing(sqlite3.connect(file)) as database:
-        tables = database.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name != ?", [_OWN_MARKS])
+        tables = database.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT IN (?, ?)", _OWN)
         for (table,) in tables.fetchall():
             query = f"SELECT count(*), total(length(key) + length(value)) FROM {table}"
             rows[table], sizes[table] = database.execute(query).fetchone()
