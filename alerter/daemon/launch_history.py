@@ -57,5 +57,8 @@ class LaunchHistory:
 
     def _index(self, record: LaunchRecord) -> None:
         for name in likenesses(record.profile.run, record.profile.job_name):
-            self._by_likeness[name][record.profile.id] = record
+            alike = self._by_likeness[name]
+            alike[record.profile.id] = record
+            if len(alike) > MAX_OF_A_NAME:  # a sweep must not wait for the next pruning
+                del alike[min(alike, key=lambda key: alike[key].seen_at)]
         self._answers.clear()
