@@ -54,6 +54,7 @@ def test_each_way_for_a_job_to_end_is_told_as_it_should_be(tmp_path):
         "silent": [("crash", "exception", True)],
         "instant": [("crash", "cuda_oom", True)],
         "notebook": [("crash", "exception", False)],
+        "typo": [("crash", "exception", True)],
         "cancelled": [("crash", "cancelled", False)],
         "overtime": [("crash", "time_limit", True)],
         "chain": [("crash", "time_limit", False), ("run_finished", None, False)],
@@ -75,7 +76,8 @@ def run_jobs(folder):
     submit("completes", "train 1 400")
     submit("silent", "train 1 120; sleep 5; exit 1")
     submit("instant", "echo 'torch.OutOfMemoryError: CUDA out of memory.' >&2; exit 1", "--error=apart-%j.err")
-    submit("notebook", "echo serving; exit 3")
+    submit("notebook", "echo serving; sleep 40; exit 3")
+    submit("typo", "no-such-conda activate env")
     submit("ignored", "train 1 120; exit 1")
     submit("sweep", "train 1 120; [ $SLURM_ARRAY_TASK_ID = 1 ] && train 121 400", "--array=0-1")
     submit("overtime", "train 1 140; sleep 600", "--time=1")
@@ -87,7 +89,7 @@ def run_jobs(folder):
     def has_told(*runs):
         return {*runs} <= {alert["run"] for alert in sent(folder / "alerts.jsonl")}
 
-    eventually(lambda: has_told("completes", "silent", "instant", "notebook", "sweep_0", "sweep_1"), 200)
+    eventually(lambda: has_told("completes", "silent", "instant", "notebook", "typo", "sweep_0", "sweep_1"), 200)
     subprocess.check_call(["scancel", cancelled])
     subprocess.check_call(["scontrol", "requeue", requeued])
     eventually(lambda: has_told("cancelled", "overtime"), 300)
