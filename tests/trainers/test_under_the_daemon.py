@@ -107,9 +107,10 @@ def site(tmp_path_factory, trainers_python):
 
 @pytest.mark.parametrize(
     ("name", "steps"),
-    [("transformers-nan", (1000, 1500)), ("lightning-nan", (1600, 1700)), ("ddp-nan", (1200,))],
+    [("transformers-nan", (1000, 1500)), ("lightning-nan", (1500, 1600, 1700)), ("ddp-nan", (1100, 1200))],
 )
 def test_a_nan_is_told_with_a_checkpoint_that_loads_and_is_finite(site, name, steps):
+    """These jobs save more often than the disk is surveyed, so the first message may name an earlier save."""
     site.assert_can_resume_from(site.told(name, "non_finite", severity="critical")["checkpoint"], steps)
     assert len(site.interruptions(name)) == 1
 
