@@ -63,9 +63,10 @@ class JobFileLinker:
             self.finder.release(run.key)
             self._checkpoints.forget(run.key)
             self._set_followed(run, set())
-        for run in [run for run in self._runs if run.used_at >= since or (run.record.ended and run in self._searched)]:
-            self._search(run)
-            self._follow(run)
+        for run in self._runs:
+            if run.used_at >= since or (run.record.ended and run in self._searched):
+                self._search(run)
+                self._follow(run)
 
     def take(self, located: Located) -> None:
         if (run := self._runs.get(located.key)) is None:

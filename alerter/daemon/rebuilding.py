@@ -90,7 +90,8 @@ def close_leftovers(run: WatchedRun, monitor: Monitor, history_filter: HistoryFi
 def _unfound(run: WatchedRun, monitor: Monitor, history_filter: HistoryFilter) -> list[Incident]:
     reported = history_filter.reported(run.key)
     found = {incident.id for incident in monitor.open_incidents()} if reported else set()
-    return [incident for incident in reported if incident.id not in found | run.held_ids]
+    found |= run.held_ids
+    return [incident for incident in reported if incident.id not in found]
 
 
 def _is_same(incident: Incident, closed: Incident) -> bool:

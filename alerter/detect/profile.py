@@ -30,7 +30,7 @@ class Profile:
     repeated_from: Sample | None = None  # the first report with it
     longest: int = 1  # of the earlier streaks of equal values
     changes: int = 0
-    repeated_until: int = 0  # `changes`, when a repeated value last gave way
+    was_slowing: bool = False  # `before` was repeated too
     has_left_zero: bool = False  # as a hinge loss does, or one with a batch of masked labels now and then
 
     @property
@@ -49,9 +49,9 @@ class Profile:
 
     def change(self, value: float) -> None:
         last = self.last
-        if self.repeats:
+        self.was_slowing = self.repeats > 0
+        if self.was_slowing:
             self.longest, self.repeats, self.repeated_from = max(self.longest, self.repeats + 1), 0, None
-            self.repeated_until = self.changes + 1
         if last is None or last * value <= 0 or self.is_sum or self.changes < OPENING:
             self._look_at(value)
         self.before, self.last = last, value
@@ -61,11 +61,6 @@ class Profile:
         self.levels_seen += 1
         if self.levels_seen % (1 << (self.levels_seen // LEVELS_KEPT).bit_length()) == 0:
             self.levels = [*self.levels[:: 2 if len(self.levels) >= LEVELS_KEPT - 1 else 1], level]
-
-    @property
-    def was_slowing(self) -> bool:
-        """The value before the latest was repeated too."""
-        return self.repeated_until == self.changes > 0
 
     @property
     def is_smoothed(self) -> bool:

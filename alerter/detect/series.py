@@ -6,7 +6,6 @@ level that the run has held. Both work on values that are turned so that up is w
 
 import math
 from dataclasses import dataclass, field
-from math import isfinite
 from typing import Literal, NamedTuple
 
 from alerter.detect.detector import KEPT, Detector
@@ -46,7 +45,7 @@ class Series:
     def add(self, printed: float, sample: Sample) -> bool:
         """Take in a value, and say whether there is anything for a rule to look at."""
         self.is_new_block = False
-        if not isfinite(printed):
+        if not math.isfinite(printed):
             return False
         profile, before, self.latest = self.profile, self.latest, sample
         if printed != profile.last:
@@ -57,9 +56,9 @@ class Series:
                 return True
         if profile.is_sum and self.metric.startswith("loss"):
             return False
-        count = self.count = self.count + 1
-        value, block = self.sign * printed, self.block
-        block.append((value, count, sample))
+        self.count += 1
+        value = self.sign * printed
+        self.block.append((value, self.count, sample))
         is_away = self.jumps.add(value, printed, sample) and self._note_start(self.jumps, sample, before)
         if len(self.block) == BLOCK or (self.is_evaluation and self.block):
             is_away |= self._add_block()

@@ -66,7 +66,7 @@ class NonFinite(Rule):
         joined_at: int | None = None  # the launch's count of reports, at the first that this state saw
         dead_norms: int = 0  # non-finite norms since the loss last moved
         has_recovered: bool = False  # the loss has been non-finite and come back
-        is_critical: bool = False  # the latest finding was
+        is_critical: bool = False  # whether its latest finding was critical
         parts: set[str] = set()  # of a loss that is printed without its total: those that have been finite
 
     settings: RuleSettings
@@ -165,7 +165,7 @@ class NonFinite(Rule):
         state.dead_norms += 1
         if streak.finite is None and steps < OPENING_STEPS and state.loss.finite != 0:
             return None
-        is_hidden_nan = state.loss.finite == 0 and streak.finite is not None and not run.reinforcement  # as by Trainer
+        is_hidden_nan = state.loss.finite == 0 and streak.finite is not None and not run.reinforcement  # by a Trainer
         if state.dead_norms >= round((2 if is_hidden_nan else DEAD_NORM_REPORTS) * self.strictness):
             return self._finding(Severity.CRITICAL, "grad_norm", value, sample, run)
         if streak.length < round(LIVE_NORM_REPORTS * self.strictness):
