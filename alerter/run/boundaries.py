@@ -84,6 +84,11 @@ class Evidence(NamedTuple):
         return self.file.hinted_at == self.run.launch.reports
 
     @property
+    def is_dead(self) -> bool:
+        death = self.run.death
+        return death is not None and (death.certainty >= Certainty.FATAL or death.is_uncaught)
+
+    @property
     def has_advanced(self) -> bool:
         return self.move is Move.AHEAD or self.move is Move.NEW_EPOCH
 
@@ -144,9 +149,7 @@ def _first_epoch_after_death(report: Sample, known: Evidence) -> bool:
 
 def _new_loop_after_death(report: Sample, known: Evidence) -> bool:
     """A counter has started again, or another has taken its place, after an error that kills."""
-    death = known.run.death
-    is_dead = death is not None and (death.certainty >= Certainty.FATAL or death.is_uncaught)
-    return is_dead and (known.move is Move.OTHER_LOOP or (known.has_advanced and known.tracker.is_new_loop))
+    return known.is_dead and (known.move is Move.OTHER_LOOP or (known.has_advanced and known.tracker.is_new_loop))
 
 
 def _first_step_after_death(report: Sample, known: Evidence) -> bool:
@@ -172,6 +175,11 @@ def _start_up_banner(banner: Event, known: Evidence) -> bool:
 def _banner_after_exit(banner: Event, known: Evidence) -> bool:
     death = known.run.death
     return known.file.has_failed and death is not None and death.certainty is Certainty.EXIT
+
+
+def _resume_after_death(resume: Event, known: Evidence) -> bool:
+    """A checkpoint is loaded after steps and an error that kills. No buffer explains that order."""
+    return known.file.has_worked and known.is_dead
 
 
 def _start_up_repeated(banner: Event, known: Evidence) -> bool:
@@ -257,6 +265,7 @@ BOUNDARIES: list[tuple[Callable[..., bool], tuple[EventKind | None, ...]]] = [
     (_counter_rewound, (_REPORT,)),
     (_start_up_banner, (EventKind.LAUNCH,)),
     (_banner_after_exit, (EventKind.LAUNCH,)),
+    (_resume_after_death, (EventKind.RESUME,)),
     (_start_up_repeated, (EventKind.LAUNCH,)),
     (_file_replaced, (EventKind.LAUNCH, EventKind.ERROR)),
     (_next_jobs_file, (_REPORT, EventKind.LAUNCH)),

@@ -11,6 +11,7 @@ from alerter.run.lifecycle import LifeCycle
 from alerter.run.state import Phase, Signal
 
 START_SLACK_S = 5.0  # between the scheduler's clock and ours
+REPORT_LAG_S = 70.0  # from a job's end until the next poll hears of it, at most
 _WAITING = frozenset(
     {"PENDING", "CONFIGURING", "EXPEDITING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD", "SPECIAL_EXIT"}
 )
@@ -77,7 +78,8 @@ def _is_later_than_launch(job: JobState, known: JobState | None, life: LifeCycle
 
 
 def _launched_within(job: JobState, life: LifeCycle) -> bool:
-    return life.run.previous is not None and life.launch.began_at >= _started_at(job, life)
+    lag_s = REPORT_LAG_S if job.state in _ENDED else 0.0
+    return life.run.previous is not None and life.launch.began_at >= _started_at(job, life) - lag_s
 
 
 def _started_at(job: JobState, life: LifeCycle) -> float:

@@ -77,6 +77,7 @@ class JobTracker:
         elif row is None:
             yield from self._vanished(was, attempts[-1] if attempts else None)
         elif row.state in FINAL_STATES:
+            was = replace(was, attempt=was.attempt + _has_started_again(job, row))
             yield _with_accounting(_as_listed(was, row), attempts[-1] if attempts else None)
         elif job.ended or _attempt_ended(job, row):  # requeued
             if row.state in WAITING_STATES and not job.ended:
@@ -159,9 +160,14 @@ def _attempt_ended(job: TrackedJob, row: QueueRow | None) -> bool:
     """True if the attempt that was last seen running is over."""
     if row is None or row.state in FINAL_STATES:
         return True
-    if job.state.state in WAITING_STATES:
-        return False
-    return row.state in WAITING_STATES or (row.state == "RUNNING" and row.started != job.started)
+    is_waiting_again = row.state in WAITING_STATES and job.state.state not in WAITING_STATES
+    return is_waiting_again or _has_started_again(job, row)
+
+
+def _has_started_again(job: TrackedJob, row: QueueRow) -> bool:
+    """True if it was requeued between two polls. While the old attempt completes, its start is blank or a forecast."""
+    has_run = row.state == "RUNNING" or (row.elapsed_s > 0 and row.restarts > job.state.attempt)
+    return job.state.state not in WAITING_STATES and has_run and row.started != job.started
 
 
 def _with_accounting(state: JobState, attempt: Attempt | None) -> JobState:

@@ -45,6 +45,7 @@ CASES = [
     ("counter_rewound", [*STEPS, report(1), report(2)], [report(3)]),
     ("start_up_banner", STEPS, [BANNER]),
     ("banner_after_exit", [OOM, CHILD_FAILED], [START_UP]),
+    ("resume_after_death", [*STEPS, TIME_LIMIT], ["Resuming from checkpoints/step_30.pt", report(31)]),
     ("start_up_repeated", [START_UP, *STEPS, COMPLETED], [START_UP]),
     ("start_up_repeated", [START_UP, *traceback()], [START_UP]),
     ("start_up_repeated", [OPENING, *traceback()], [OPENING]),

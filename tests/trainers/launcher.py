@@ -18,8 +18,9 @@ def command(python, framework, *flags, ranks=RANKS):
 
 
 def environment():
-    """Offline, on loopback, and with one thread each, since many jobs run at once."""
-    inherited = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    """Offline, on loopback, with one thread each and with torch compiled only once, since many jobs run at once."""
+    unwanted = ("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE")
+    inherited = {name: value for name, value in os.environ.items() if name not in unwanted}
     return inherited | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "HF_HUB_OFFLINE": "1"}
 
 

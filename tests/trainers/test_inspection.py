@@ -20,6 +20,7 @@ from alerter.host.writers import Processes, working_directory
 from alerter.inspection.launch import STEP_NAME, Pace, Target, inspect
 from alerter.observations.inspection_text import inspection_summary
 from tests.daemon.logs import eventually
+from tests.trainers.launcher import environment
 
 ROOT = Path(__file__).parents[2]
 PYTHON = os.path.abspath(os.environ.get("TRAINERS_PYTHON", ""))
@@ -39,7 +40,7 @@ CASES = {
 
 def torchrun(case):
     script = ROOT / "tests/trainers/jobs/train_ddp.py"
-    launcher = [PYTHON, "-B", "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=3"]
+    launcher = [PYTHON, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=3"]
     return [*launcher, str(script), "--at=20", "--log-every=19", *CASES[case][0].split()]
 
 
@@ -71,7 +72,7 @@ def assert_as_expected(case, result):
 @contextmanager
 def started(case, log):
     with log.open("w") as file:
-        job = subprocess.Popen(torchrun(case), cwd=log.parent, stdout=file, stderr=subprocess.STDOUT)
+        job = subprocess.Popen(torchrun(case), cwd=log.parent, env=environment(), stdout=file, stderr=file)
     try:
         yield job
     finally:
@@ -112,7 +113,8 @@ load() if os.environ["SLURM_PROCID"] == "1" else wait()
 def submit(folder, command, *options):
     folder.mkdir()
     arguments = ["sbatch", "--parsable", f"--chdir={folder}", "--output=train.log", *options]
-    return subprocess.check_output(arguments, input=f"#!/bin/sh\nsrun {shlex.join(command)}\n", text=True).strip()
+    script = f"#!/bin/sh\nsrun {shlex.join(command)}\n"
+    return subprocess.check_output(arguments, input=script, env=environment(), text=True).strip()
 
 
 def run_jobs(folder):

@@ -37,6 +37,7 @@ def folder(tmp_path_factory, trainers_python):
     folder = tmp_path_factory.mktemp("slurm")
     program = [sys.executable, "-m", "tests.trainers.test_under_slurm", folder, trainers_python]
     done = subprocess.run([ROOT / "tests/rigs/slurm.sh", *program], cwd=ROOT, capture_output=True, check=False)
+    print(done.stderr.decode())
     assert done.returncode == 0, done.stderr.decode()
     return folder
 
@@ -62,7 +63,18 @@ def submit(folder, name, command):
     (folder / name).mkdir()
     options = [f"--job-name={name}", f"--chdir={folder / name}", "--output=job.out", "--open-mode=append", "-c3"]
     script = f"#!/bin/sh\n{shlex.join(command)}\n"
-    subprocess.run(["sbatch", *options], input=script, text=True, env=launcher.environment(), check=True)
+    quiet = {"TORCH_CPP_LOG_LEVEL": "ERROR"}  # its warnings depend on the host's resolver, and would mark each launch
+    subprocess.run(["sbatch", *options], input=script, text=True, env=launcher.environment() | quiet, check=True)
+
+
+def describe(folder):
+    """What a failure leaves nobody to ask, since the rig is gone by then."""
+    lines = [f"{each['run']} {each['event']}: {each['summary']}" for each in sent(folder / "alerts.jsonl")]
+    for log in folder.glob("*/job.out"):
+        lines += [f"{log.parent.name}: {line[:160]}" for line in log.read_text().splitlines()[-3:]]
+    for command in ("sacct -nPX --duplicates --format=JobName,State,ExitCode", "squeue -h", "sinfo -hR"):
+        lines += subprocess.check_output(command.split(), text=True).splitlines()
+    return "\n".join(lines)
 
 
 def run_jobs(folder, python):
@@ -79,17 +91,24 @@ def run_jobs(folder, python):
     hanging = ["--step-seconds=0.08", "--steps=700", "--fault=hang", "--at=520", "--resume"]
     submit(folder, "hung", launcher.command(python, "ddp", *hanging, ranks=3))
 
-    def has_finished():
+    def has_told_of_both_ends():
         finished = {alert["run"] for alert in sent(folder / "alerts.jsonl") if alert["rule"] == "run_finished"}
-        return finished >= {"hung", "neighbour"} and not subprocess.check_output(["squeue", "--noheader"])
+        return finished >= {"hung", "neighbour"}
 
-    eventually(has_finished, 600, then=lambda: time.sleep(2))
-    time.sleep(10)
-    for daemon in daemons:
-        daemon.terminate()
-        daemon.wait()
-    history = subprocess.check_output([*ALERTER, "history", "--json"], env=fresh, cwd=folder)
-    (folder / "history.jsonl").write_bytes(history)
+    def has_checked_the_trainers_nan():
+        history = subprocess.check_output([*ALERTER, "history", "--json"], env=fresh, cwd=folder)
+        (folder / "history.jsonl").write_bytes(history)
+        told = (each for each in sent(folder / "history.jsonl") if each["run"] == "trainer")
+        return any(each["checkpoint"] and each["checkpoint"]["checked"] for each in told)
+
+    try:
+        eventually(lambda: not subprocess.check_output(["squeue", "--noheader"]), 600, then=lambda: time.sleep(2))
+        eventually(lambda: has_told_of_both_ends() and has_checked_the_trainers_nan(), 150, then=lambda: time.sleep(2))
+    finally:
+        print(describe(folder), file=sys.stderr)
+        for daemon in daemons:
+            daemon.terminate()
+            daemon.wait()
     names = subprocess.check_output(["sacct", "-nPX", "--duplicates", "--format=JobName"], text=True).split()
     (folder / "attempts.json").write_text(json.dumps({name: names.count(name) for name in names}))
 

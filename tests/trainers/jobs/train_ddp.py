@@ -5,6 +5,7 @@ from pathlib import Path
 
 import faults
 import torch
+import torch._dynamo  # imported later, it keeps the process group alive, whose threads can then abort the exit
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, TensorDataset
