@@ -71,13 +71,14 @@ class Excursion(Struct):
                 self.trace, self.stride = self.trace[1::2], 2 * self.stride
 
     def restart_noise(self) -> float:
-        """The noise of a running average that began again with this epoch, and has few batches in it yet."""
+        """How far the batches of this excursion can move an average that began again with the epoch."""
         first, latest = self.first.sample, self.latest.sample
         is_in_first_epoch = latest.epoch == first.epoch and (latest.batch or 0) >= (first.batch or 0)
         is_in_next_long_epoch = (latest.epoch or 0) == (first.epoch or 0) + 1 and self.length > 3 * OPENING
         if latest.batch is None or not (is_in_first_epoch or is_in_next_long_epoch):
             return 0.0
-        return 1 / math.sqrt(max(1, latest.batch))
+        since = latest.batch - (first.batch or 1) + 1 if is_in_first_epoch else latest.batch
+        return math.sqrt(max(1, since)) / max(1, latest.batch)
 
     def jitter(self) -> float:
         """How far its values move from one to the next, as a rise, apart from their trend."""

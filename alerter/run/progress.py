@@ -70,6 +70,8 @@ class ProgressTracker:
         news = self._without_stale_values(sample) if sample.bar else sample
         if move is not Move.AHEAD and move is not Move.NEW_EPOCH:
             return self._stay(move, kind, counter, news)
+        if news is not sample and kind is not LineKind.LOSS:
+            counter.metrics = news.metrics  # `set_postfix` draws the bar again, at this count and with the new values
         if kind is not self.leader:
             if not self._takes_over(kind, counter, sample):
                 return Move.ASIDE, self._beside_leader(news, kind)

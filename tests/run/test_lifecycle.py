@@ -121,6 +121,11 @@ class TestBars:
         assert run.steps_with("loss") == [1, 10, 20, 30]
         assert run.view.progress == 39
 
+    def test_a_loss_that_is_set_after_the_bar_has_moved_is_news(self, run):
+        """tqdm draws each count with the last loss, and `set_postfix` draws it again with the new one."""
+        run.log(*(bar(step, postfix=f", loss=2.{step + new}") for step in range(11, 40) for new in (0, 1)))
+        assert run.steps_with("loss") == list(range(11, 40))
+
     def test_a_loss_that_stays_nan_is_news_at_every_step(self, run):
         run.log(*(bar(step, postfix=", loss=nan") for step in range(1, 6)))
         assert [math.isnan(metrics["loss"]) for _, metrics in run.samples] == [True] * 5
