@@ -25,7 +25,6 @@ _LAST_TIME_S = 1e10  # in the year 2286
 TagReader = Callable[[str], Tag | None]
 
 _SUMMARY_TAG = "train_runtime"  # the first that Hugging Face's Trainer writes after its last step
-_LOSSES = ("loss", "eval_loss")
 _UNKNOWN_TAG = Tag(name="", priority=(Match.LOSS_PART, True, 0))
 
 
@@ -107,7 +106,7 @@ class SampleBuilder(Struct):
         chosen = {}
         for role, present in by_role.items():
             choice = self.choices.get(role) or self.choices.setdefault(role, TagChoice())
-            if (best := choice.observe(present, known, needs_one=role in _LOSSES)) in present:
+            if (best := choice.observe(present, known)) in present:
                 chosen[role] = best
         return chosen
 

@@ -2,6 +2,9 @@
 
 A file may hold a loss for each step and another for each epoch, or a new tag for each stage of training. The choice is
 made among the tags that appear at the start, and moves only when the chosen one has stopped appearing.
+
+Among losses that could each be a part, the total is the one whose name all the others add to: `vae_loss`, beside
+`vae_recon_loss` and `vae_kld_loss`.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,10 +24,10 @@ class TagChoice(Struct):
     reports: int = 0  # of the best
     others: dict[str, int] = {}  # how often each other tag has appeared since the best did
 
-    def observe(self, present: Sequence[str], tag_of: Callable[[str], Tag], *, needs_one: bool) -> str | None:
+    def observe(self, present: Sequence[str], tag_of: Callable[[str], Tag]) -> str | None:
         """Take in one step's tags for this metric, and give the chosen tag, which may not be among them.
 
-        With `needs_one`, several tags that are equally unsure, such as an actor's loss and a critic's, give none.
+        Several losses that are equally unsure and have no total, such as an actor's and a critic's, give none.
         """
         if new := [text for text in present if text not in self.candidates and self._may_join(text, tag_of)]:
             self._sort([*self.candidates, *new], tag_of)
@@ -33,15 +36,23 @@ class TagChoice(Struct):
             self.others = {}
         else:
             self._count_others(present, tag_of)
-        best = tag_of(self.candidates[0]).priority[0]
-        is_tied = best > Match.NAME and any(tag_of(text).priority[0] is best for text in self.candidates[1:2])
-        return None if needs_one and is_tied else self.candidates[0]
+        return None if self._is_tied(tag_of) else self.candidates[0]
+
+    def _is_tied(self, tag_of: Callable[[str], Tag]) -> bool:
+        best = tag_of(self.candidates[0])
+        if not best.subject:
+            return False
+        rivals = (tag for tag in map(tag_of, self.candidates[1:]) if tag.priority[0] is best.priority[0])
+        return not all(best.subject <= rival.subject for rival in rivals)
 
     def _may_join(self, text: str, tag_of: Callable[[str], Tag]) -> bool:
         if self.reports <= SETTLING_REPORTS:
             return True
-        match, best = tag_of(text).priority[0], tag_of(self.candidates[0]).priority[0]
-        return match < best and (match is Match.ALIAS or best is Match.LOSS_PART)
+        tag, best = tag_of(text), tag_of(self.candidates[0])
+        if tag.priority[0] is Match.ALIAS:
+            return best.priority[0] is not Match.ALIAS
+        is_coarser = tag.is_per_epoch and not best.is_per_epoch and not self._is_tied(tag_of)
+        return best.priority[0] is Match.LOSS_PART and tag.priority[0] < Match.LOSS_PART and not is_coarser
 
     def _count_others(self, present: Sequence[str], tag_of: Callable[[str], Tag]) -> None:
         best = tag_of(self.candidates[0]).priority[0]
@@ -54,4 +65,9 @@ class TagChoice(Struct):
             self.reports, self.others = SETTLING_REPORTS + 1, {}
 
     def _sort(self, texts: list[str], tag_of: Callable[[str], Tag]) -> None:
-        self.candidates = sorted(texts, key=lambda text: tag_of(text).priority)[:MAX_CANDIDATES]
+        self.candidates = sorted(texts, key=lambda text: _rank(tag_of(text)))[:MAX_CANDIDATES]
+
+
+def _rank(tag: Tag) -> tuple[int, ...]:
+    match, *rest = tag.priority
+    return match, len(tag.subject), *rest

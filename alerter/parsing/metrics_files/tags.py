@@ -19,6 +19,13 @@ MAX_TAG_CHARS = 200
 _IGNORED = re.compile(r"[ _]vs[ _]|^hp_metric$|^_")
 _BRACKETED = re.compile(r"(.+?) ?[(\[]([^()\[\]]+)[)\]]")
 _NOT_METRICS = (LOSS_PART, "minor_part", "sum", "batch", "elapsed", "time", "seconds", "planned_steps")
+# These say when or on what data a loss was measured, or that it is a sum, and not what it is the loss of.
+_NO_SUBJECT = frozenset(
+    {"loss", "losses", "total", "tot", "overall", "per", "step", "iter", "iteration", "it", "batch", "epoch"}
+    | words.TRAINING
+    | words.EVALUATION
+    | words.AVERAGED
+)
 
 
 class Match(IntEnum):
@@ -38,6 +45,11 @@ class Tag(Struct, frozen=True, kw_only=True):
     has_unit: bool = False
     keeps_name: bool = False  # even when it is chosen
     is_evaluation: bool = False
+    subject: frozenset[str] = frozenset()  # of a loss that may be a part: `vae` and `recon` in `train/vae_recon_loss`
+
+    @property
+    def is_per_epoch(self) -> bool:
+        return self.priority[1]
 
     @property
     def is_well_known(self) -> bool:
@@ -63,6 +75,7 @@ def classify_tag(text: str, aliases: Mapping[str, str], *, in_evaluation_folder:
     if is_evaluation:
         role, name = "eval_loss" if role == "loss" else None, evaluation_name(name)
     is_per_epoch = "epoch" in name.split("_") and role != "epoch"
+    may_be_part = role in ("loss", "eval_loss") and match > Match.NAME
     return Tag(
         name=name,
         role=role,
@@ -71,6 +84,7 @@ def classify_tag(text: str, aliases: Mapping[str, str], *, in_evaluation_folder:
         has_unit=meaning.field.unit is not None,
         keeps_name=not is_evaluation and meaning.role in (*KEEPS_ITS_NAME, *words.SECONDARY),
         is_evaluation=is_evaluation,
+        subject=frozenset(name.split("_")) - _NO_SUBJECT if may_be_part else frozenset(),
     )
 
 

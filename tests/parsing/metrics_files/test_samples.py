@@ -6,6 +6,7 @@ from alerter.model import EventKind
 from alerter.parsing.custom import FormatSettings
 from alerter.parsing.dialect import Dialect
 from alerter.parsing.metrics_files.samples import MAX_SCALARS
+from alerter.parsing.metrics_files.tag_choice import MAX_CANDIDATES
 from tests.parsing.metrics_files.writers import TFEVENTS, read, scalars, steps
 
 
@@ -58,6 +59,53 @@ def test_a_loss_for_each_epoch_is_not_mixed_into_the_loss_for_each_step():
 def test_a_better_tag_that_is_written_as_often_takes_over_at_once():
     rows = [(1, {"ce_loss": 2}), (2, {"loss": 2.5}), (3, {"total_loss": 3}), (4, {"loss": 2.5}), (5, {"total_loss": 3})]
     assert losses(*rows)[2:] == [(3, 3), (5, 3)]
+
+
+@pytest.mark.parametrize(
+    ("total", "others"),
+    [
+        ("vae_loss", ["vae_recon_loss", "vae_kld_loss"]),
+        ("train/seg_total_loss", ["train/seg_dice_loss", "train/seg_edge_loss"]),
+        ("tune/iter_train_loss", ["tune/iter_text_loss", "tune/iter_image_loss"]),
+        ("student/loss", ["student/head/loss"]),
+        ("dice_loss_step", ["dice_loss_epoch"]),
+        ("det_loss", [f"det_head{n}_loss" for n in range(2 * MAX_CANDIDATES)]),
+    ],
+)
+def test_the_total_is_the_loss_whose_name_the_others_add_to(total, others):
+    values = dict.fromkeys(others, 0.5) | {total: 2.5}
+    assert losses(*((step, values) for step in range(8))) == [(step, 2.5) for step in range(8)]
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        ["d_loss", "d_loss_real", "d_loss_fake", "g_loss"],
+        ["d_loss", "d_loss_real", "g_adv_pixel_loss"],
+        ["gen_total_loss", "disc_total_loss"],
+        ["train/box_loss", "train/cls_loss"],
+        ["head_1_loss", "head_2_loss"],
+    ],
+)
+def test_losses_of_different_things_have_no_total(tags):
+    assert losses(*((step, dict.fromkeys(tags, 0.5)) for step in range(8))) == []
+
+
+def test_an_evaluations_total_is_found_in_the_same_way():
+    [(_, metrics)] = steps(TFEVENTS, scalars(1, {"val/vae_recon_loss": 0.5, "val/vae_loss": 2.5}))
+    assert metrics["eval_loss"] == 2.5
+
+
+@pytest.mark.parametrize(
+    ("values", "found"),
+    [
+        ({"dice_loss": 2.5}, [(step, 2.5) for step in range(20)]),
+        ({"vae_loss": 2.5, "vae_recon_loss": 0.5}, [(step, 2.5) for step in range(20)]),
+        ({"box_loss": 2.5, "cls_loss": 0.5}, [(9, 7), (19, 7)]),
+    ],
+)
+def test_an_epochs_loss_takes_over_only_where_the_steps_give_none(values, found):
+    assert losses(*((step, values | ({"epoch_loss": 7} if step % 10 == 9 else {})) for step in range(20))) == found
 
 
 def test_the_loss_moves_to_the_tag_of_a_later_stage():
