@@ -9,7 +9,6 @@ from collections.abc import Container, Iterable
 from typing import Literal
 
 from alerter.plugin import (
-    LOSS_PARTS,
     Criteria,
     Doubt,
     Finding,
@@ -30,7 +29,6 @@ from alerter.plugin import (
     excursion_finding,
     excursion_outlook,
     excursion_recovery,
-    is_loss,
     number,
 )
 
@@ -109,9 +107,7 @@ class LossDivergence(Rule):
         return excursion_outlook(series, series.drifts, self._criteria(series, run)) if series else None
 
     def _key(self, run: RunView) -> SeriesKey:
-        metric = self.settings.metric
-        has_only_parts = metric == "loss" and not run.has("loss") and any(map(is_loss, run.latest))
-        return SeriesKey(LOSS_PARTS if has_only_parts else metric, self.settings.direction)
+        return SeriesKey(run.stand_in(self.settings.metric), self.settings.direction)
 
     def _criteria(self, series: Series, run: RunView) -> Criteria:
         criteria = RUNAWAY if _may_rise(series) else IN_WARM_UP if run.is_warming_up else CLIMB

@@ -5,6 +5,7 @@ from collections.abc import Container, Iterable
 from typing import Literal
 
 from alerter.plugin import (
+    LOSS_PARTS,
     Criteria,
     Hold,
     Record,
@@ -31,6 +32,7 @@ LONE = Criteria(size=0.5, brevity=0, longest=1)  # one hard batch is recorded, a
 AFTER_PEAK = Criteria(
     size=0.1, brevity=1, longest=17
 )  # a hard batch leaves the next ones as they were; damage does not
+OF_PARTS = Criteria(size=1.0, brevity=4, longest=17)  # their weights are unknown, and a GAN's pull against each other
 
 LIKELY = "Likely a run of bad data or too high a learning rate"
 ADVICE = "A spike often heals; if this one does not, go back to a checkpoint and skip those batches or lower the rate"
@@ -54,7 +56,7 @@ class LossSpike(Rule):
         return () if self.settings.above is None else (self.settings.metric,)
 
     def series_in(self, metrics: Container[str], run: RunView) -> Iterable[SeriesKey]:
-        return (SeriesKey(self.settings.metric, self.settings.direction),)
+        return (self._key(run),)
 
     def on_sample(self, sample: Sample, run: RunView) -> Verdict:
         metric, limit = self.settings.metric, self.settings.above
@@ -66,11 +68,12 @@ class LossSpike(Rule):
 
     def on_excursion(self, series: Series, run: RunView) -> Verdict:
         jumps, spike = series.jumps, series.jumps.excursion
-        if spike is None or run.why_unjudged(series.metric):
+        if spike is None or series.metric != self._key(run).metric or run.why_unjudged(series.metric):
             return None
         lone, floor = LONE.scaled(self.strictness), series.harmless(jumps)
         has_peaked = spike.length - spike.peaked_at >= 4 and jumps.rise(spike.top) > jumps.limit(0, lone)
-        criteria = (AFTER_PEAK if has_peaked and not jumps.is_smoothed else SPIKE).scaled(self.strictness)
+        criteria = AFTER_PEAK if has_peaked and not jumps.is_smoothed else SPIKE
+        criteria = (OF_PARTS if series.metric == LOSS_PARTS else criteria).scaled(self.strictness)
         if (spike.hold or spike.length <= 2 * criteria.longest) and jumps.unusual(criteria, floor) is not None:
             severity = Severity.CRITICAL if jumps.stays_doubled() else Severity.WARNING
             spike.hold = Hold.UNTIL_BACK if severity is Severity.CRITICAL else Hold.UNTIL_LEVEL
@@ -87,11 +90,15 @@ class LossSpike(Rule):
         return excursion_recovery(series, series.jumps, SPIKE) if series and series.has_value_from(record) else None
 
     def blind(self, run: RunView) -> str | None:
-        return run.why_unjudged(self.settings.metric)
+        return run.why_unjudged(self._key(run).metric)
 
     def outlook(self, run: RunView) -> str | None:
         series = self._series(run)
-        return excursion_outlook(series, series.jumps, SPIKE.scaled(self.strictness)) if series else None
+        criteria = OF_PARTS if self._key(run).metric == LOSS_PARTS else SPIKE
+        return excursion_outlook(series, series.jumps, criteria.scaled(self.strictness)) if series else None
+
+    def _key(self, run: RunView) -> SeriesKey:
+        return SeriesKey(run.stand_in(self.settings.metric), self.settings.direction)
 
     def _series(self, run: RunView) -> Series | None:
-        return run.series(self.settings.metric, self.settings.direction)
+        return run.series(*self._key(run))

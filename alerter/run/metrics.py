@@ -24,6 +24,7 @@ SIZES = (
 )
 STEADY_REPORTS = 5  # a size that changes more often than this is dynamic batching, unless it only grows
 
+_EVALUATION_WORDS = frozenset({"eval", "val", "valid", "validation", "test"})
 _REINFORCEMENT = re.compile(
     r"reward|(?:^|_)(?:pg_loss|policy_loss|ppo|clip_?frac(?:tion)?|approx_kl|advantages?|act(?:or)?_loss|returns?|ep_rew)(?:_|$)"
 )
@@ -32,7 +33,7 @@ _PREFERENCE = re.compile(r"chosen|rejected|margin|accurac")  # DPO prints reward
 
 @lru_cache(maxsize=1024)
 def is_evaluation(metric: str) -> bool:
-    return metric.startswith(("eval_", "val_", "valid_", "validation_", "test_"))
+    return "_" in metric and not _EVALUATION_WORDS.isdisjoint(metric.split("_"))
 
 
 @lru_cache(maxsize=1024)

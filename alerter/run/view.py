@@ -10,7 +10,7 @@ from typing import Any, Final, Literal, Self
 
 from msgspec.structs import replace
 
-from alerter.detect.series import Series, SeriesKey
+from alerter.detect.series import LOSS_PARTS, Series, SeriesKey
 from alerter.figures import count, duration, number
 from alerter.model import JobState, Quote, Sample
 from alerter.observations.launches import LaunchProfile, Points
@@ -18,7 +18,7 @@ from alerter.run.cadence import Cadence
 from alerter.run.disk import Disk
 from alerter.run.facts import Death, Launch, Run
 from alerter.run.inspections import Inspections
-from alerter.run.metrics import is_phase_time
+from alerter.run.metrics import is_loss, is_phase_time
 from alerter.run.pace import Pace
 from alerter.run.rhythm import Rhythm
 from alerter.run.save import Save
@@ -116,6 +116,11 @@ class RunView:
     def has(self, metric: str) -> bool:
         """Whether this launch has printed it."""
         return metric in self._run.latest
+
+    def stand_in(self, metric: str) -> str:
+        """The series to judge for a metric: itself, or the sum of the loss's parts where no total is printed."""
+        latest = self._run.latest
+        return LOSS_PARTS if metric == "loss" and metric not in latest and any(map(is_loss, latest)) else metric
 
     def series(self, metric: str, direction: Literal["up", "down"] = "up") -> Series | None:
         """One that some rule has asked for in `series_in`, once it has a value."""

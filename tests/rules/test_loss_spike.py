@@ -204,3 +204,24 @@ def test_an_epoch_that_ends_in_an_early_jump_does_not_excuse_it():
     run = play(LossSpike, loss=noisy(0.11, 9, 0.05) + noisy(0.47, 4, 0.05))
     run.event(EventKind.EPOCH)
     assert play(run, loss=noisy(0.47, 12, 0.05)).alerts
+
+
+@pytest.mark.parametrize(("factor", "alerts"), [(1.8, 0), (10, 1)])
+def test_the_parts_of_a_loss_with_no_total_are_judged_by_their_sum_and_must_jump_further(factor, alerts):
+    boxes = noisy(2.5, 100) + noisy(2.5 * factor, 10)
+    run = play(LossSpike, box_loss=boxes, cls_loss=noisy(1.0, 110))
+    assert [alert.summary.partition(" from")[0] for alert in run.alerts] == ["The sum of the losses jumped"] * alerts
+
+
+def test_the_parts_of_a_validation_loss_are_not_in_that_sum():
+    losses = noisy(2.5, 100) + noisy(25, 10)
+    assert not play(LossSpike, box_loss=noisy(2.5, 110), cls_loss=noisy(1.0, 110), box_val_loss=losses).incidents
+
+
+def test_a_running_average_that_jumps_late_in_its_epoch_is_a_spike():
+    """Early in an epoch, the same jump may be one hard batch."""
+    run, totals = SimulatedRun(LossSpike), list(accumulate(noisy(7.0, 63, 0.1)))
+    for epoch, batch in [(epoch, batch) for epoch in range(1, 6) for batch in range(1, 64)][:-12]:
+        factor = 1.75 if epoch == 5 and batch >= 39 else 1
+        run.log(f"Epoch {epoch} batch {batch}/63 loss {factor * totals[batch - 1] / batch:.4f}")
+    assert [alert.severity for alert in run.alerts] == [Severity.WARNING]

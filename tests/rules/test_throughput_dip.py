@@ -89,6 +89,14 @@ def test_a_bar_that_smooths_one_pause_over_many_steps_is_no_dip(slow_steps, aler
     assert len(run.alerts) == alerts
 
 
+@pytest.mark.parametrize(("slow_from", "alerts"), [(400, 0), (500, 1)])
+def test_among_bars_with_no_epoch_a_dip_is_told_if_it_begins_inside_one(slow_from, alerts):
+    run = SimulatedRun(ThroughputDip)
+    for index, rate in enumerate(noisy(5, slow_from) + noisy(12, 300)):
+        run.log(f"train: 10%|#    | {index % 200 + 1}/200 [10:00<60:00, {rate:.2f}s/it]")
+    assert len(run.alerts) == alerts
+
+
 def test_a_small_drop_is_only_recorded():
     run = play(ThroughputDip, step_time_s=noisy(10, 100) + noisy(12.5, 500))
     assert [found.severity for found in run.incidents] == [Severity.INFO]

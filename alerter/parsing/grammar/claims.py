@@ -7,6 +7,7 @@ from msgspec import Struct
 from alerter.parsing.grammar.counters import Counters
 from alerter.parsing.grammar.names import LOSS_PART, LOSSES, STEPS, FieldMeaning
 from alerter.parsing.grammar.shapes import REAL
+from alerter.parsing.grammar.vocabulary import AVERAGED
 
 
 class Evidence(IntEnum):
@@ -50,18 +51,21 @@ def find_claim(training: list[FieldMeaning], evaluation: list[FieldMeaning], cou
 
 
 def best_loss(meanings: list[FieldMeaning]) -> FieldMeaning | None:
-    """The field that is the loss, or else its only part."""
+    """The field that is the loss, or else the part whose name all the others add to: `vae_loss`, `vae_kl_loss`."""
     losses = [meaning for meaning in meanings if meaning.role in LOSSES]
     whole = [meaning for meaning in losses if meaning.role != LOSS_PART]
     if whole:
         return min(whole, key=lambda meaning: meaning.priority)
-    return losses[0] if len({part.name for part in losses}) == 1 else None
+    subjects = [set(part.name.split("_")) - AVERAGED for part in losses]
+    totals = (part for part, own in zip(losses, subjects, strict=True) if all(own <= other for other in subjects))
+    return next(totals, None)
 
 
 def find_unnamed_losses(meanings: list[FieldMeaning], shape: str) -> None:
-    """Among the parts of a loss, `total` is the loss. So is the first figure of `step 9 | train 2.5 | val 2.7`."""
+    """`total` is the loss among its parts, or as an epoch's only figure. So is `train` in `step 9 | train 2.5`."""
     text, roles = shape.lower(), {meaning.role for meaning in meanings}
-    has_parts = "loss" in text or "gpu_mem" in text or "lr" in roles
+    is_alone = "epoch" in roles and sum(meaning.field.mark == REAL for meaning in meanings) == 1
+    has_parts = "loss" in text or "gpu_mem" in text or "lr" in roles or is_alone
     is_terse = "loss" not in text and "acc" not in text and not roles.isdisjoint(("lr", *STEPS))
     for meaning in meanings:
         is_bare_figure = meaning.field.mark == REAL and meaning.field.unit is None

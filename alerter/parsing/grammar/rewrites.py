@@ -4,6 +4,9 @@ A row rewrites a shape, in which `#` is a whole number and `§` a real one. It m
 """
 
 import re
+from functools import partial
+
+from alerter.parsing.grammar.shapes import MARKS, OPAQUE
 
 _WINDOW = (
     r"(?:[a-z]{1,10} ){0,3}(?:avg|average|mean|last|past|previous|window|ema|over|ma)[ =@_-]?#(?: [a-z]{1,10}){0,2}"
@@ -62,9 +65,32 @@ _ROWS = (
     (r"\bloss(=§, (?:RMSE|MAE)_E)", r"val_loss\1"),  # MACE reports only on its validation set
 )
 _REWRITES = tuple((re.compile(pattern), plain) for pattern, plain in _ROWS)
+# Several keys, and then as many values: `batch, loss, lr: #, §, §`, `loss/acc: §/§`, `epoch and iter # #`.
+_KEYS_THEN_VALUES = tuple(
+    (re.compile(rf"(?i)\b(?P<keys>{keys})(?P<joint>{joint})(?P<values>[#§](?:{gap}[#§]){{1,8}})"), between)
+    for keys, between, joint, gap in (
+        (r"[a-z]\w{0,30}(?:, [a-z]\w{0,30}){1,8}", ", ", " ?[:=] ?", ",? "),
+        (r"loss(?: ?/ ?[a-z]\w{0,30}){1,8}", "/", " ?[:= ] ?", " ?/ ?"),
+        (r"epoch and (?:iter(?:ation)?|step|batch)", " and ", ":? ", ",? "),
+    )
+)
+# A run's settings, printed before each of its reports.
+_LEADING_SETTINGS = re.compile(
+    r"""(?ix) (?:\b[a-z]{1,20}[:=\ ]{1,3})? \{ (?![^{}]{0,2000}['"](?:loss|step|epoch)['"]) [^{}]{1,2000} \}
+    (?=\W{1,4}epoch\b.{0,200}loss\W{1,3}§)"""
+)
 
 
 def rewrite_shape(shape: str) -> str:
     for pattern, plain in _REWRITES:
         shape = pattern.sub(plain, shape)
-    return shape
+    for pattern, between in _KEYS_THEN_VALUES:
+        shape = pattern.sub(partial(_paired, between), shape)
+    return _LEADING_SETTINGS.sub(lambda settings: OPAQUE * sum(map(settings[0].count, MARKS)), shape)
+
+
+def _paired(between: str, found: re.Match[str]) -> str:
+    keys, values = found["keys"].split(between), [mark for mark in found["values"] if mark in MARKS]
+    if len(keys) != len(values):
+        return found[0]
+    return ", ".join(f"{key.strip()}: {value}" for key, value in zip(keys, values, strict=True))

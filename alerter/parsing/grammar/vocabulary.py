@@ -36,7 +36,9 @@ EVALUATION = _words(
     "holdout heldout sanity 验证 测试 验证集 测试集"
 )
 EVALUATION_PREFIXES = _words("v va vl te")  # too short to count anywhere but at the start of a name
-AVERAGED = _words("avg ave avr average averaged mean running ema smooth smoothed moving rolling median history 平均")
+AVERAGED = _words(
+    "avg ave avr aver average averaged mean running ema smooth smoothed moving rolling median history 平均"
+)
 NEUTRAL = FILLERS | _words(
     "current curr cur reduced metrics metric perf performance stats trainer charts "
     "losses approx set data_set whole 当前"
@@ -53,9 +55,10 @@ _MEMORY = r"(?:mem|memory|vram)"
 _TIMER = r"(?:time|cost|t)"
 _LR = r"(?:lr|learning_?rate)"
 METRICS = (
-    ("loss", rf"{_TOTAL}_?loss|loss_(?:{_TOTAL}|objective)|总损失"),
+    ("loss", rf"(?:{_TOTAL}_?loss|loss_{_TOTAL})(?:_{_LOCAL})?|loss_objective|总损失"),
     ("loss", rf"(?:(?:{_LOCAL}|global|last)_?)?loss(?:_{_LOCAL}|_value|_function)?|损失值?"),
     ("loss", r"(?:lm|task|main)_loss(?:_value)?|trl|epoch_loss|loss_(?:epoch|sum)|sum_loss"),
+    ("loss", rf"(?:{_TOTAL}_loss|loss_{_TOTAL})_epoch"),
     ("eval_loss", r"tel"),
     ("lr", rf"{_LR}|lrate|l_r|learn_rate|学习率"),
     ("lr", rf"(?:last|step|actor|model|base)_{_LR}|lrs|{_LR}_?(?:group_?|pg)?0"),
@@ -90,7 +93,7 @@ METRICS = (
     ("optimizer_time_s", rf"opt(?:im(?:izer)?)?(?:_step)?_{_TIMER}|time_optim(?:izer)?"),
     ("compute_time_s", rf"compute_{_TIMER}|updt"),  # those three together
     ("generation_time_s", rf"(?:gen|generation|rollout)_{_TIMER}|timing_s_gen"),
-    ("reward", r"rewards?|(?:total|ep|episode|episodic|critic|objective_rlhf)_rewards?|(?:rollout_)?ep_rew"),
+    ("reward", r"rewards?|(?:total|cumulative|ep|episode|episodic|critic|objective_rlhf)_rewards?|(?:rollout_)?ep_rew"),
     ("reward", r"critic_score|objective_scores|reward_score|(?:(?:ep|episode|episodic)_)?return"),
     ("kl", r"(?:(?:objective|critic|actor|policy)_)?kl(?:_div(?:ergence)?)?|actor_kl_loss|actor_reward_kl_penalty"),
     ("kl", r"(?:actor_)?ppo_kl|policy_approxkl"),  # from the last update's policy, where the others are from the first
