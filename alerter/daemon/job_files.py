@@ -20,7 +20,6 @@ from alerter.host.writers import Processes
 from alerter.jobfiles.finder import Finder, Located
 from alerter.jobfiles.names import metrics_kind
 from alerter.jobfiles.run import SearchTarget
-from alerter.model import Severity
 from alerter.slurm.job import WAITING_STATES
 from alerter.tailing.reports import Chunk
 from alerter.tailing.tailer import Tailer
@@ -65,8 +64,11 @@ class JobFileLinker:
             self._set_followed(run, set())
         for run in self._runs:
             if run.used_at >= since or (run.record.ended and run in self._searched):
-                self._search(run)
-                self._follow(run)
+                self.review(run)
+
+    def review(self, run: WatchedRun) -> None:
+        self._search(run)
+        self._follow(run)
 
     def take(self, located: Located) -> None:
         if (run := self._runs.get(located.key)) is None:
@@ -169,8 +171,7 @@ class JobFileLinker:
         """A file that was read for another run, or as a run of its own, is read again for this one."""
         holder = self._runs.for_path(path)
         if holder and holder is not run:
-            is_reported = any(incident.severity > Severity.INFO for incident in holder.record.incidents)
-            if list(holder.logs) == [path] and not is_reported:
+            if list(holder.logs) == [path] and not self._runs.has_alerted(holder):
                 self._runs.forget(holder, f"Its log is part of {run.record.name}.")
             else:
                 self._detach(holder, path)

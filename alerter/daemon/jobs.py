@@ -17,7 +17,6 @@ from alerter.daemon.job_links import JobLink, JobLinks, continues_from, log_keys
 from alerter.daemon.rows import FileRecord
 from alerter.daemon.run import WatchedRun
 from alerter.daemon.runs import KEEP_S, RunRegistry
-from alerter.model import Severity
 from alerter.run.naming import run_name
 from alerter.slurm import commands
 from alerter.slurm.job import TrackedJob
@@ -156,7 +155,8 @@ class JobLinker:
         interrupted = self._links.interrupted_before(link)
         if interrupted and (run := self._runs.get(interrupted.run)) and run is not own:
             return run
-        if first_step := own.monitor.view.launch.first_step if own and own.monitor else None:
+        monitor = self._runs.monitor(own) if own and (own.monitor or own.compressed) else None
+        if first_step := monitor.view.launch.first_step if monitor else None:
             for earlier in self._links.predecessors(link, _MAX_PREDECESSORS):
                 run = self._runs.get(earlier.run)
                 if run and run is not own and continues_from(first_step, run.record):
@@ -172,8 +172,7 @@ class JobLinker:
         return self._runs.get_or_create(f"slurm:{job.state.id}", name, self._runs.config.covering(job.logs[0]) or watch)
 
     def _merge(self, source: WatchedRun, target: WatchedRun) -> bool:
-        told = [*self._runs.history_filter.reported(source.key), *(change.incident for change in source.record.held)]
-        if any(incident.severity > Severity.INFO for incident in told) or source.record.ended:
+        if self._runs.has_alerted(source) or source.record.ended:
             return False
         logs = dict(source.logs)
         self._runs.forget(source, f"Its log is part of {target.record.name}.")

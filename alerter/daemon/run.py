@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from alerter.config.watch import Watch
 from alerter.daemon.redaction import redacted
 from alerter.daemon.rows import FOUND_BY_SEARCH, FileRecord, RunRecord
+from alerter.model import JobState
 from alerter.monitor.monitor import Monitor
 from alerter.monitor.overview import Overview
 from alerter.observations.jobfiles import JobFiles
@@ -26,7 +27,8 @@ class WatchedRun:
     overview: Overview | None = None  # as `alerter status` shows it
     logs: dict[str, FileRecord] = field(default_factory=dict)
     files: JobFiles = field(default_factory=JobFiles)  # its metrics files and checkpoint folders, as found so far
-    monitor: Monitor | None = None  # None while it is unloaded
+    monitor: Monitor | None = None  # None while it is unloaded or compressed
+    compressed: bytes | None = None  # its snapshot, which is newer than the stored one
     queued_due: float = math.inf  # its earliest entry in the heap of deadlines
     awaited: dict[str, bool] = field(default_factory=dict)  # logs to check before it is judged -> the check failed
     asked_at: float = 0.0  # when the wait for those began
@@ -37,6 +39,19 @@ class WatchedRun:
     def own_logs(self) -> list[str]:
         """Without the metrics files that were found for it."""
         return [path for path, log in self.logs.items() if log.watch != FOUND_BY_SEARCH]
+
+    @property
+    def job(self) -> JobState | None:
+        known = self.monitor.view if self.monitor else self.overview
+        return known.job if known else None
+
+    @property
+    def group(self) -> tuple[str, str] | None:
+        """The key and the name of its watch's `group`, or else of its job array."""
+        if name := self.watch.settings.group:
+            return f"group:{name}", name
+        job = self.job
+        return (f"array:{job.array}", job.name or job.array) if job and job.array else None
 
     @property
     def held_ids(self) -> set[str]:

@@ -22,7 +22,7 @@ class SweepReporter:
         """`waiting` is None while the scheduler's queue is not known."""
         groups: dict[tuple[str, str], list[WatchedRun]] = defaultdict(list)
         for run in self._runs:
-            if group := _group_of(run):
+            if group := run.group:
                 run.record.is_summed_up &= _is_over(run)
                 if self._counts(run):
                     groups[group].append(run)
@@ -54,18 +54,10 @@ class SweepReporter:
             return
         for run in members:
             run.record.is_summed_up = True
-            self._runs.stage(run)  # which brings its overview up to date, in the same commit as the message
+            self._runs.stage_record(run)  # which brings its overview up to date, in the same commit as the message
         overviews = [run.overview for run in members if run.overview]
         if any(run.step is not None or run.loss is not None for run in overviews):  # else it was not training
             self._notifier.sum_up(group, overviews, members[0].watch.policy.labels, self._clock.wall)
-
-
-def _group_of(run: WatchedRun) -> tuple[str, str] | None:
-    """Its key and its name."""
-    if name := run.watch.settings.group:
-        return f"group:{name}", name
-    job = run.overview.job if run.overview else None
-    return (f"array:{job.array}", job.name or job.array) if job and job.array else None
 
 
 def _is_over(run: WatchedRun) -> bool:

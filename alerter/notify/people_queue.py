@@ -16,12 +16,19 @@ from alerter.notify.sink_queue import STALE_S, OutgoingMessage, SinkQueue
 from alerter.sinks.wording import deserves_new_message, ended
 
 MAX_SINGLE_MESSAGES = 5  # more messages than this at once are a flood
+LARGE_GROUP = 100  # incidents: drafting a group's message reads them all
 MAX_REMINDER_GAP_S = 86400.0
 
 
 @dataclass
 class PeopleQueue(SinkQueue):
     _all_held: bool = False  # quiet hours hold every entry, so nothing is drafted until they end or one is added
+
+    @property
+    def is_slow_to_draft(self) -> bool:
+        oldest = next(iter(self.outbox), None)
+        conversation = self.conversations.get(oldest.subject) if oldest else None
+        return conversation is not None and len(conversation.members) > LARGE_GROUP
 
     def enqueue(self, record: IncidentRecord, wall: float, *, reminder: bool = False) -> None:
         entry = self._new_entry(record, wall, reminder=reminder)

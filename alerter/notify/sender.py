@@ -76,6 +76,8 @@ class SinkSender:
         if (wait_s := max(self._retry.not_before - now, self.queue.state.retry_wait_s(wall))) > 0:
             return max(self._retry.not_before, now + wait_s)
         postponed = self.queue.state.postponed(wall)
+        if self.queue.is_slow_to_draft:  # so a draft that the sink declines is paced like one that is sent
+            self._retry.not_before = now + self.queue.sink.spacing_s
         if outgoing := self.queue.next_message(wall, self._retry.suspects, postponed):
             sink = self.queue.sink
             self.pending = PendingSend(sink, outgoing, now, self._worker.submit(partial(_send, sink, outgoing.message)))

@@ -63,6 +63,10 @@ class SinkQueue(ABC):
     def has_pending(self) -> bool:
         return bool(self.outbox or self._unstored or self.state.next_report())
 
+    @property
+    def is_slow_to_draft(self) -> bool:
+        return False
+
     def is_following(self, record: IncidentRecord) -> bool:
         """True if the sink has been sent this incident, or has it queued."""
         incident_id = record.incident.id

@@ -1,6 +1,9 @@
 """Runs of one group share a message."""
 
+from alerter.notify import people_queue
+from alerter.notify.drafts import draft_group
 from alerter.notify.incident_log import RunGroup
+from alerter.notify.people_queue import LARGE_GROUP
 from tests.notify.timeline import CRITICAL, HOUR, Bot, Machine, Webhook, incident
 
 SWEEP = RunGroup("4242", "lr sweep", 60)
@@ -95,3 +98,18 @@ def test_a_group_that_was_named_in_a_summary_gets_its_own_message_at_its_next_ch
     time.resolve(tasks(3)[0])
     time.passes()
     assert team.heard == ["summary 8 runs diverged", "opened 3 of 60 runs of lr sweep diverged"]
+
+
+def test_a_large_group_is_drafted_no_more_often_than_it_could_be_sent(start, monkeypatch):
+    team, drafted = Webhook(), []
+    team.spacing_s = 1.0
+    time, runs = start({"team": team}), tasks(LARGE_GROUP + 30)
+    time.open(*runs[:-20], group=SWEEP)
+    time.passes(5)
+    monkeypatch.setattr(people_queue, "draft_group", lambda *given: drafted.append(given) or draft_group(*given))
+    for task in runs[-20:]:
+        time.open(task, group=SWEEP)
+        time.passes(0.1)
+    time.passes(2)
+    assert len(drafted) <= 4
+    assert sum(len(entries) for _, entries, *_ in drafted) == 20
