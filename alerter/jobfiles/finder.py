@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -99,8 +100,8 @@ class Finder:
         with self.lock:
             self.ties.release(key)
 
-    def processes(self) -> Processes:
-        if self._processes is None or not 0 <= self.wall() - self._processes[0] <= MAX_AGE_S:
+    def processes(self, max_age_s: float) -> Processes:
+        if self._processes is None or not 0 <= self.wall() - self._processes[0] <= max(MAX_AGE_S, max_age_s):
             self._processes = self.wall(), Processes()
         return self._processes[1]
 
@@ -114,7 +115,9 @@ class _Search:
     def run(self) -> float:
         finder, run, now = self._finder, self.subject, self._finder.wall()
         try:
-            clues = gather(finder.index.disk, run.target, run.clues, finder.processes, now)
+            # Reading /proc takes hundreds of calls, so any reading from well after the last search will do.
+            since_s = now - run.clues.taken_at if run.clues.taken_at else 0.0
+            clues = gather(finder.index.disk, run.target, run.clues, partial(finder.processes, since_s / 2), now)
             is_first = not run.clues.taken_at
             with finder.lock:
                 finder.ties.set_clues(run, clues)
