@@ -118,7 +118,6 @@ class Core:
         self.commit()
         if (send_at := self.notifier.deliver(self.clock.now, self.clock.wall)) is not None:
             self._due = min(self._due, send_at)
-        self._compress_surplus()
 
     def commit(self) -> None:
         if self.store.staged and self.clock.now >= self._commit_at:
@@ -176,15 +175,9 @@ class Core:
         self._commit_at, give_up_at = 0.0, time.monotonic() + _LAST_SAVE_S
         while self.runs.stage_some(0.0) and time.monotonic() < give_up_at:
             self.commit()
-            self._compress_surplus()
         self.commit()
         self.notifier.stop(timeout_s)
         self.commit()
-
-    def _compress_surplus(self) -> None:
-        for run in self.runs.surplus():
-            self.job_files.review(run)  # which needs the monitor
-            self.runs.compress(run)
 
     def _make_way(self, chunk: reports.Chunk) -> None:
         """Let a sweep of many live logs get ahead. In step with it, we would trade the GIL at every system call."""

@@ -64,11 +64,8 @@ class JobFileLinker:
             self._set_followed(run, set())
         for run in self._runs:
             if run.used_at >= since or (run.record.ended and run in self._searched):
-                self.review(run)
-
-    def review(self, run: WatchedRun) -> None:
-        self._search(run)
-        self._follow(run)
+                self._search(run)
+                self._follow(run)
 
     def take(self, located: Located) -> None:
         if (run := self._runs.get(located.key)) is None:

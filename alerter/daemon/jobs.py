@@ -155,8 +155,7 @@ class JobLinker:
         interrupted = self._links.interrupted_before(link)
         if interrupted and (run := self._runs.get(interrupted.run)) and run is not own:
             return run
-        monitor = self._runs.monitor(own) if own and (own.monitor or own.compressed) else None
-        if first_step := monitor.view.launch.first_step if monitor else None:
+        if first_step := own.monitor.view.launch.first_step if own and own.monitor else None:
             for earlier in self._links.predecessors(link, _MAX_PREDECESSORS):
                 run = self._runs.get(earlier.run)
                 if run and run is not own and continues_from(first_step, run.record):

@@ -27,8 +27,7 @@ class WatchedRun:
     overview: Overview | None = None  # as `alerter status` shows it
     logs: dict[str, FileRecord] = field(default_factory=dict)
     files: JobFiles = field(default_factory=JobFiles)  # its metrics files and checkpoint folders, as found so far
-    monitor: Monitor | None = None  # None while it is unloaded or compressed
-    compressed: bytes | None = None  # its snapshot, which is newer than the stored one
+    monitor: Monitor | None = None  # None while it is unloaded
     queued_due: float = math.inf  # its earliest entry in the heap of deadlines
     awaited: dict[str, bool] = field(default_factory=dict)  # logs to check before it is judged -> the check failed
     asked_at: float = 0.0  # when the wait for those began

@@ -1,14 +1,11 @@
 """All the runs that the daemon knows, and which log belongs to which.
 
 Only busy runs keep their monitor in memory. The others are unloaded, and restored from their snapshot when needed.
-Where very many are busy, the surplus are kept compressed between two uses, which takes a fifth of the room.
 """
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from importlib import import_module
 from itertools import islice
-from types import ModuleType
 
 from msgspec.structs import replace
 
@@ -36,7 +33,6 @@ SAVE_S = 30.0  # after a crash, about this much is read again
 _STAGED_AT_ONCE = 200
 _UNLOAD_AFTER_S = 120.0
 _REFRESHED_AT_ONCE = 250
-MOST_LOADED = 1100  # monitors, of about 55 KB each
 
 
 class RunRegistry:
@@ -67,7 +63,6 @@ class RunRegistry:
         }
         self._by_path: dict[str, WatchedRun] = {}
         self._dirty: dict[WatchedRun, float] = {}  # changed since it was staged -> when that began, in that order
-        self._loaded: dict[WatchedRun, None] = {}  # in the order of their loading
         self._stale: dict[WatchedRun, None] = {}  # changed since its overview was taken, in that order
         for path, log in logs.items():
             if run := self._by_key.get(log.run or ""):
@@ -94,7 +89,7 @@ class RunRegistry:
     def get_or_create(self, key: str, name: str, watch: Watch) -> WatchedRun:
         if key not in self._by_key:
             run = self._by_key[key] = WatchedRun(key, watch, RunRecord(name=name, watch=watch.id, changed_at=0.0))
-            run.monitor, self._loaded[run] = Monitor(key, name, watch.policy), None
+            run.monitor = Monitor(key, name, watch.policy)
             self.touch(run)
         return self._by_key[key]
 
@@ -109,11 +104,8 @@ class RunRegistry:
     def monitor(self, run: WatchedRun) -> Monitor:
         """A snapshot is only a cache: without one, the run's logs are quietly read again."""
         if run.monitor is None:
-            self._loaded[run] = None
-            stored = _zstd().decompress(run.compressed) if run.compressed else self.tables.snapshots.get(run.key)
-            run.compressed = None
             try:
-                run.monitor = Monitor.restore(stored or b"", run.watch.policy)
+                run.monitor = Monitor.restore(self.tables.snapshots.get(run.key) or b"", run.watch.policy)
             except SnapshotError:
                 rebuilding.begin(run)
                 run.monitor = Monitor(run.key, run.record.name, run.watch.policy)
@@ -128,8 +120,6 @@ class RunRegistry:
         self._stale[run] = None
 
     def stage(self, run: WatchedRun) -> None:
-        if run.compressed:
-            self.monitor(run)
         self.history_filter.refresh(self._take_overview(run))
         self.tables.stage(run, self.config.secrets)
         if run.monitor:
@@ -142,20 +132,6 @@ class RunRegistry:
             self.stage(run)
         else:
             self.tables.records.put(run.key, replace(run.record))
-
-    def surplus(self) -> list[WatchedRun]:
-        """The latest to be loaded, so that runs which report by turns do not all take turns at being compressed.
-
-        A run in trouble is left alone, since it is about to be used several times.
-        """
-        surplus = [self._loaded.popitem()[0] for _ in range(len(self._loaded) - MOST_LOADED)]
-        return [run for run in surplus if run.monitor and not (run.monitor.is_troubled or run.record.held)]
-
-    def compress(self, run: WatchedRun) -> None:
-        """Nothing may be holding its monitor."""
-        self._take_overview(run)
-        if run.monitor:
-            run.compressed, run.monitor = _zstd().compress(run.monitor.snapshot(), 1), None
 
     def has_alerted(self, run: WatchedRun) -> bool:
         """Of something that is still open, or is about to. To read its logs for another run would repeat that."""
@@ -172,7 +148,7 @@ class RunRegistry:
     def unload(self, run: WatchedRun) -> None:
         if run in self._dirty:
             self.stage(run)
-        self._drop_monitor(run)
+        run.monitor = None
 
     def stage_some(self, unsaved_s: float = SAVE_S) -> bool:
         """Stage the runs that have been unsaved for longest, few enough for one commit. True if there were any."""
@@ -184,7 +160,7 @@ class RunRegistry:
 
     def unload_quiet(self) -> None:
         for run in self:
-            if (run.monitor or run.compressed) and self._clock.now - run.used_at > _UNLOAD_AFTER_S:
+            if run.monitor and self._clock.now - run.used_at > _UNLOAD_AFTER_S:
                 self.unload(run)
 
     def overviews(self) -> list[Overview]:
@@ -220,7 +196,7 @@ class RunRegistry:
         self.tables.forget(run.key)
         del self._by_key[run.key]
         self._dirty.pop(run, None)
-        self._drop_monitor(run)
+        run.monitor = None
         self._stale[run] = None  # so that the status is written again
 
     def reconfigure(self, config: Config) -> None:
@@ -247,10 +223,6 @@ class RunRegistry:
         for path, log in self.tables.logs.items():
             if log.run is None and log.history_at < since and not self.config.watch_by_id(log.watch):
                 self.tables.logs.delete(path)
-
-    def _drop_monitor(self, run: WatchedRun) -> None:
-        run.monitor = run.compressed = None
-        self._loaded.pop(run, None)
 
     def _take_overview(self, run: WatchedRun) -> list[Incident]:
         """Update the run's overview. Returns the current state of its open, reported incidents."""
@@ -291,8 +263,3 @@ class RunRegistry:
             return RunGroup(*group, max(1, self._group_sizes()[name]))
         size = (run.job and run.job.array_size) or 0
         return RunGroup(*group, size) if size > 1 else None
-
-
-def _zstd() -> ModuleType:
-    """Most daemons never need it."""
-    return import_module("zstandard")

@@ -76,10 +76,6 @@ class Monitor:
         """Some that it was given are not judged yet."""
         return bool(self._life.launch.trainer.samples)
 
-    @property
-    def is_troubled(self) -> bool:
-        return self._run.death is not None or bool(self._judge.incidents.open)
-
     def snapshot(self) -> bytes:
         self._state.run.history.flush()
         return snapshot.encode(replace(self._state, rules=self._judge.rules.states(), decoders=self.files.states()))

@@ -1,7 +1,6 @@
 import re
 from pathlib import Path
 
-from alerter.daemon import runs
 from tests.daemon.logs import OOM, append, nan, steps
 
 MIB = 1 << 20
@@ -31,20 +30,3 @@ def test_hostile_names_and_text_reach_no_terminal_and_tokens_no_file(daemon):
     daemon.until(lambda: "Critical" in daemon.said and daemon.runs())
     shown = daemon.said + daemon.command("status").stdout + daemon.command("history", daemon.alerts[0]["id"]).stdout
     assert ("\x1b" in shown, "\x07" in shown, token in shown + str(daemon.alerts)) == (False, False, False)
-
-
-def test_runs_beyond_those_that_fit_in_memory_are_compressed_and_forget_nothing(virtual, monkeypatch):
-    monkeypatch.setattr(runs, "MOST_LOADED", 1)
-    virtual.start()
-    for first in (1, 41):
-        for name in "abc":
-            virtual.write(f"{name}.out", steps(first, first + 39))
-    assert [run.monitor is None for run in virtual.core.runs].count(True) == 2
-    assert [overview.step for overview in virtual.runs.values()] == [80] * 3
-    virtual.write("b.out", "".join(f"step {step} | loss 90.{step}\n" for step in range(81, 90)))
-    virtual.restart()
-    virtual.write("c.out", OOM)
-    virtual.wait(10)
-    opened = [(alert["run"], alert["rule"]) for alert in virtual.alerts if "absorbed_by" not in alert]
-    assert dict(opened) == {"b": "loss_spike", "c": "crash"}
-    assert "step 80" in virtual.alerts[-1]["summary"]
