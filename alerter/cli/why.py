@@ -54,7 +54,7 @@ def _answer(wanted: str, config: Config) -> Row:
     state = config.settings.state_dir
     logs = dict(read_table(state, "files", FileRecord))
     key, record = _find(wanted, state, logs)
-    files = dict(read_table(state, "job_files", JobFiles)).get(key, JobFiles())
+    files = dict(read_table(state, "job_files", JobFiles, only=key)).get(key, JobFiles())
     own = [(path, log) for path, log in logs.items() if log.run == key and log.watch != FOUND_BY_SEARCH]
     incidents = sorted(read_incidents(state).values(), key=lambda each: each.opened_at)
     return {
@@ -99,8 +99,9 @@ def _file_row(found: Found) -> Row:
 
 def _rules(key: str, record: RunRecord, config: Config) -> list[Row]:
     policy = (config.watch_by_id(record.watch) or config.fallback).policy
+    snapshots = dict(read_table(config.settings.state_dir, "snapshots", bytes, only=key))
     try:
-        monitor = Monitor.restore(dict(read_table(config.settings.state_dir, "snapshots", bytes)).get(key, b""), policy)
+        monitor = Monitor.restore(snapshots.get(key, b""), policy)
     except SnapshotError:
         return []
     blind, outlooks = monitor.blind(), monitor.outlooks()

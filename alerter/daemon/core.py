@@ -1,6 +1,6 @@
 """Connects the daemon's parts, and runs one turn of its loop.
 
-One thread owns all of this. Every other thread (the tailer's, Slurm's, the sinks', the scheduler's) only puts a report
+One thread owns all of this. Every other thread (the tailer's, Slurm's, the sinks', the digest's) only puts a report
 or a callback in the inbox.
 """
 

@@ -14,7 +14,6 @@ from alerter.daemon.clock import DaemonClock
 from alerter.daemon.core import Core, Work
 from alerter.daemon.diagnostics import start_logging
 from alerter.daemon.publisher import StatusPublisher
-from alerter.daemon.schedule import Schedule
 from alerter.daemon.systemd import Systemd
 from alerter.notify.heartbeat import HeartbeatSettings, ping
 from alerter.slurm import commands, poller
@@ -27,6 +26,9 @@ _TURN_S = 1.0  # requests are picked up this often
 _STATUS_S = 3.0
 _RENEW_LOCK_S = 10.0
 _UNLOAD_S = 30.0
+_RESCAN_S = 10.0  # a new log is found within 15 s
+_REMIND_S = 4.0  # the end of a silence is acted on within 5 s
+_PRUNE_S = 3600.0
 _LAST_SEND_S = 2.0  # a send in flight may take this much of the 5 s in which we stop
 
 
@@ -55,7 +57,7 @@ class Daemon:
             self._resources = resources.pop_all()
         self._publisher = StatusPublisher(self._core, self._state_dir)
         self._poller = poller.SlurmPoller(self._core.post, self._core.jobs.known, slurm_every_s)
-        self._schedule: Schedule | None = None
+        self._schedule = ExitStack()  # of the digest, if there is one
         self._periodic_tasks: list[_PeriodicTask] = []
         self._stopping = False
 
@@ -112,6 +114,9 @@ class Daemon:
             _PeriodicTask(_RENEW_LOCK_S, self._lock.renew),
             _PeriodicTask(_TURN_S, core.runs.stage_some),
             _PeriodicTask(_UNLOAD_S, core.runs.unload_quiet),
+            _PeriodicTask(_RESCAN_S, core.tailer.rescan, due=core.clock.now + _RESCAN_S),
+            _PeriodicTask(_REMIND_S, core.remind, due=core.clock.now + _REMIND_S),
+            _PeriodicTask(_PRUNE_S, core.prune, due=core.clock.now + _PRUNE_S),
         ]
         if heartbeat := self._heartbeat:
             self._periodic_tasks.append(_PeriodicTask(heartbeat.every, lambda: self._send_heartbeat(heartbeat)))
@@ -143,17 +148,13 @@ class Daemon:
         self._apply_config()
 
     def _reschedule(self) -> None:
-        core = self._core
-        if self._schedule:
-            self._schedule.stop()
-        self._schedule = Schedule(
-            core.post,
-            core.config.notify,
-            rescan=core.tailer.rescan,
-            remind=core.remind,
-            prune=core.prune,
-            digest=core.digest,
-        )
+        core, settings = self._core, self._core.config.notify
+        self._schedule.close()
+        if settings.digest:
+            from alerter.daemon.schedule import DigestSchedule  # which takes 4 MB
+
+            schedule = DigestSchedule(settings.digest, settings.timezone, lambda: core.post(core.digest))
+            self._schedule.callback(schedule.stop)
 
     def _send_heartbeat(self, heartbeat: HeartbeatSettings) -> None:
         """Called from the loop, so that the pings stop if the loop hangs."""

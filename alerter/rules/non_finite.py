@@ -189,11 +189,13 @@ class NonFinite(Rule):
             summary += ", and has never been finite in this launch"
             likely = "Likely bad input data, a damaged checkpoint, or an overflow in the forward pass"
         is_lasting = severity is not Severity.INFO and streak.length > 1
+        at_least = "at least " if run.stride > 1 else ""  # it may have begun between two reports
+        wasted = f"Nothing has been learned for {at_least}{run.span(sample.progress - first.progress + 1)}"
         return Finding(
             severity=severity,
             summary=summary,
             evidence={"metric": metric, **Point(value, sample).evidence("value"), "reports": streak.length},
-            cost=f"Nothing has been learned for {run.span(sample.progress - first.progress + 1)}" if is_lasting else "",
+            cost=wasted if is_lasting else "",
             likely=likely,
             advice="Unless it is finite again soon, stop the job: what it saves from now on is unsafe",
             rollback=True,

@@ -24,13 +24,16 @@ _TRIES = 20
 _PAUSE_S = 0.1
 
 
-def read_table(state_dir: Path, name: str, kind: type[T]) -> list[tuple[str, T]]:
-    """A table as last committed, in the present format whichever release wrote it. Empty if no daemon has run yet."""
+def read_table(state_dir: Path, name: str, kind: type[T], *, only: str | None = None) -> list[tuple[str, T]]:
+    """A table as last committed, in the present format whichever release wrote it. Empty if no daemon has run yet.
+
+    `only` is the key of the one row that is wanted.
+    """
     path = state_dir / FILE_NAME
     try:
         if not path.exists():
             return []
-        rows = _read_committed(path, name)
+        rows = _read_committed(path, name, only)
     except (OSError, sqlite3.Error) as error:
         raise StateError(f"cannot read {path}: {connection.reason(error)}") from error
     decoder, decoded = msgspec.msgpack.Decoder(kind), []
@@ -42,21 +45,22 @@ def read_table(state_dir: Path, name: str, kind: type[T]) -> list[tuple[str, T]]
     return decoded
 
 
-def _read_rows(path: Path, name: str) -> list[tuple[bytes, bytes]]:
+def _read_rows(path: Path, name: str, only: str | None) -> list[tuple[bytes, bytes]]:
     with closing(connection.open_for_reading(path)) as database:
         database.execute("BEGIN")
         if not (version := schema.version(database)):
             return []
-        rows = database.execute(f"SELECT key, value FROM {name} ORDER BY key").fetchall()
+        clause, keys = ("ORDER BY key", []) if only is None else ("WHERE key = ?", [os.fsencode(only)])
+        rows = database.execute(f"SELECT key, value FROM {name} {clause}", keys).fetchall()
     return [(key, schema.upgraded(name, value, version)) for key, value in rows]
 
 
-def _read_committed(path: Path, name: str) -> list[tuple[bytes, bytes]]:
+def _read_committed(path: Path, name: str, only: str | None) -> list[tuple[bytes, bytes]]:
     """Where locks do not reach the daemon, a read that overlaps a commit fails or mixes two states."""
     needs_two_equal_reads, previous = not connection.has_locks(path), None
     for _ in range(_TRIES):
         try:
-            rows = _read_rows(path, name)
+            rows = _read_rows(path, name, only)
         except sqlite3.DatabaseError as error:
             if connection.is_busy(error):  # it has already waited
                 raise
@@ -65,4 +69,4 @@ def _read_committed(path: Path, name: str) -> list[tuple[bytes, bytes]]:
         if rows == previous or not needs_two_equal_reads:
             return rows
         previous = rows
-    return _read_rows(path, name)
+    return _read_rows(path, name, only)

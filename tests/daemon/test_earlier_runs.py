@@ -85,3 +85,30 @@ def test_one_message_sums_up_a_group_when_its_last_run_has_ended(virtual):
         [summary] = [message.shown for message in slack.messages if "has ended: of" in message.text]
     assert "lr has ended: of 4 runs, 2 finished, 1 diverged, 1 crashed" in summary
     assert summary.index("1. best: 1.9") < summary.index("2. good: 2.1") < summary.index("Crashed (cuda_oom): large")
+
+
+def test_one_message_sums_up_an_array_when_none_of_its_tasks_waits_or_runs(virtual, slurm, capsys):
+    cluster = Cluster(virtual, slurm)
+    cluster.start({"slurm": "me"})
+    virtual.configure(watch=[{"slurm": "me"}], sinks={"terminal": {"type": "console"}})
+    virtual.reload()
+    slurm.queue("9_[2]", "PENDING")
+    cluster.submit("9_0", steps(1, 50) + "step 50 | eval_loss 2.1\n" + DONE, raw="10")
+    cluster.submit("9_1", steps(1, 50) + OOM, raw="11")
+    cluster.poll()
+    slurm.queue("9_0", "COMPLETED")
+    slurm.queue("9_1", "FAILED")
+    cluster.poll()
+    virtual.core.runs.refresh()
+    virtual.wait(60)
+    assert "has ended: of" not in capsys.readouterr().out
+    slurm.drop("9_[2]")
+    cluster.submit("9_2", steps(1, 50) + "step 50 | eval_loss 1.9\n" + DONE, raw="9")
+    cluster.poll()
+    slurm.queue("9_2", "COMPLETED")
+    cluster.poll()
+    virtual.core.runs.refresh()
+    virtual.wait(60)
+    printed = capsys.readouterr().out
+    assert printed.count("llama has ended: of 3 runs, 2 finished, 1 crashed") == 1
+    assert printed.index("1. llama_2: 1.9") < printed.index("2. llama_0: 2.1")

@@ -3,8 +3,8 @@ from datetime import UTC, datetime, time
 
 import pytest
 
-from alerter.daemon.schedule import Schedule
-from alerter.notify.settings import Digest, NotifySettings
+from alerter.daemon.schedule import DigestSchedule
+from alerter.notify.settings import Digest
 from tests.daemon.logs import steps
 
 
@@ -12,23 +12,21 @@ from tests.daemon.logs import steps
 def test_the_digest_is_handed_to_the_core_at_its_hour(monkeypatch, zone, tz, utc_hour):
     monkeypatch.setenv("TZ", tz)
     posted = queue.SimpleQueue()
-    works = {name: lambda name=name: name for name in ("rescan", "remind", "prune", "digest")}
-    schedule = Schedule(posted.put, NotifySettings(digest=Digest(at="08:00"), timezone=zone), **works)
+    schedule = DigestSchedule(Digest(at="08:00"), zone, lambda: posted.put("due"))
     try:
-        (job,) = [job for job in schedule._scheduler.get_jobs() if job.args[0]() == "digest"]
+        (job,) = schedule._scheduler.get_jobs()
         assert job.next_run_time.hour == 8
         assert utc_hour in (None, job.next_run_time.astimezone(UTC).hour)
         job.modify(next_run_time=datetime.now(UTC))
-        assert "digest" in iter(lambda: posted.get(timeout=30)(), None)
+        assert posted.get(timeout=30) == "due"
     finally:
         schedule.stop()
 
 
 @pytest.mark.parametrize(("text", "hours"), [("6h", [0, 6, 12, 18]), ("18:00, 09:00", [9, 18])])
 def test_the_digest_comes_several_times_a_day_whenever_the_daemon_started(text, hours):
-    works = {name: lambda name=name: name for name in ("rescan", "remind", "prune", "digest")}
-    schedule = Schedule(lambda _: None, NotifySettings(digest=Digest.parse(text), timezone="Asia/Tokyo"), **works)
-    triggers = [job.trigger for job in schedule._scheduler.get_jobs() if job.args[0]() == "digest"]
+    schedule = DigestSchedule(Digest.parse(text), "Asia/Tokyo", lambda: None)
+    triggers = [job.trigger for job in schedule._scheduler.get_jobs()]
     schedule.stop()
     starts = [datetime(2030, 5, 1, hour, 17, tzinfo=UTC) for hour in range(24)]
     due = {trigger.get_next_fire_time(None, start).time() for trigger in triggers for start in starts}

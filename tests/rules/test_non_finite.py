@@ -140,3 +140,10 @@ def test_a_trainer_that_ends_on_one_nan_norm_is_told_though_its_loss_hides_it(no
     run.finish()
     assert [alert.rule for alert in run.alerts] == ["non_finite"] * alerts
     assert run.incidents[-1].summary.startswith("Ended on NaN" if alerts else "Finished")
+
+
+def test_a_nan_that_may_have_begun_between_two_reports_is_not_said_to_have_cost_an_exact_amount():
+    run = SimulatedRun(NonFinite)
+    for step, loss in ((500, 2.0), (1000, 1.9), (1500, nan), (2000, nan)):
+        run.report(step, loss=loss)
+    assert run.alerts[0].cost == "Nothing has been learned for at least 501 steps."

@@ -27,6 +27,8 @@ pytestmark = [
 CONFIG = """
 state_dir: state
 watch: [{slurm: me, exclude: [ignored]}]
+rules: {job_blocked: {after: 5s}}
+actions: [{rules: [non_finite], do: cancel, after: 5s}]
 sinks: {audit: {type: jsonl, path: alerts.jsonl}}
 routes: [{to: audit, min_severity: info}]
 """
@@ -59,12 +61,14 @@ def test_each_way_for_a_job_to_end_is_told_as_it_should_be(tmp_path):
         "overtime": [("crash", "time_limit", True)],
         "chain": [("crash", "time_limit", False), ("run_finished", None, False)],
         "requeued": [("crash", "preempted", False), ("restart_loop", None, True), ("run_finished", None, False)],
+        "orphan": [("job_blocked", None, True)],
+        "diverged": [("non_finite", None, True), ("crash", "cancelled", False)],
         "sweep_0": [("crash", "exception", True)],
         "sweep_1": [("run_finished", None, False)],
     }
-    assert {(incident["job"]["nodes"], incident["job"]["id"][0].isdigit()) for incident in incidents} == {
-        ("node1", True)
-    }
+    jobs = {incident["run"]: incident["job"] for incident in incidents if incident["rule"] != "job_blocked"}
+    assert {(job["nodes"], job["id"][0].isdigit()) for job in jobs.values()} == {("node1", True)}
+    assert [each["action"]["status"] for each in incidents if each["rule"] == "non_finite"] == ["done"]
 
 
 def submit(name, script, *options):
@@ -74,7 +78,9 @@ def submit(name, script, *options):
 
 def run_jobs(folder):
     submit("completes", "train 1 400")
-    submit("silent", "train 1 120; sleep 5; exit 1")
+    failing = submit("silent", "train 1 120; sleep 5; exit 1")
+    submit("orphan", "train 1 400", f"--dependency=afterok:{failing}")
+    submit("diverged", "train 1 120; sleep 9; echo 'step 121/400 | loss nan'; sleep 600")
     submit("instant", "echo 'torch.OutOfMemoryError: CUDA out of memory.' >&2; exit 1", "--error=apart-%j.err")
     submit("notebook", "echo serving; sleep 40; exit 3")
     submit("typo", "no-such-conda activate env")
@@ -92,7 +98,7 @@ def run_jobs(folder):
     eventually(lambda: has_told("completes", "silent", "instant", "notebook", "typo", "sweep_0", "sweep_1"), 200)
     subprocess.check_call(["scancel", cancelled])
     subprocess.check_call(["scontrol", "requeue", requeued])
-    eventually(lambda: has_told("cancelled", "overtime"), 300)
+    eventually(lambda: has_told("cancelled", "overtime", "orphan"), 300)
     finished = ("chain", "run_finished"), ("requeued", "run_finished")
     eventually(lambda: {*finished} <= {(a["run"], a["rule"]) for a in sent(folder / "alerts.jsonl")}, 300)
 

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -45,16 +46,14 @@ class Launcher:
         self._started.append(process)
         return process
 
-    def stop(self, process):
-        """torchrun passes SIGTERM on to its ranks, which have sessions of their own."""
-        if process.poll() is None:
-            os.killpg(process.pid, signal.SIGTERM)
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(40)
-        if process.poll() is None:
-            os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
-
     def stop_all(self):
-        for process in self._started:
-            self.stop(process)
+        """torchrun passes SIGTERM on to its ranks, which have sessions of their own, and kills them after 30 s."""
+        running, deadline = [process for process in self._started if process.poll() is None], time.monotonic() + 40
+        for process in running:
+            os.killpg(process.pid, signal.SIGTERM)
+        for process in running:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(deadline - time.monotonic())
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()

@@ -29,6 +29,8 @@ JOBS = {
     "transformers-failedsave": f"{PACE} --steps 2000 --fault fail-save --at 1500",
     "lightning-healthy": f"{PACE} --steps 2000",
     "lightning-nan": f"{PACE} --steps 2500 --fault nan --at 1720 --keep -1",
+    "lightning-hang": f"{PACE} --fault hang --at 520",
+    "lightning-hungsave": f"{PACE} --fault hang-in-save --at 600",
     "ddp-healthy": f"{PACE} --steps 1500",
     "ddp-nan": f"{PACE} --steps 1500 --fault nan --at 1250",
     "ddp-hang": f"{PACE} --fault hang --at 520",
@@ -132,6 +134,8 @@ def test_a_failed_save_names_the_one_before_and_a_resume_from_that_ends_it(site)
     ("name", "ranks", "words"),
     [
         ("transformers-hang", None, "`fetch_shard` (faults.py:"),
+        ("lightning-hang", None, "`fetch_shard` (faults.py:"),
+        ("lightning-hungsave", None, "`write_state` (faults.py:"),
         ("ddp-hang", [1], "`fetch_shard` (faults.py:"),
         ("ddp-stopped", [2], "is stopped"),
         ("ddp-hungsave", [0], "`write_state` (faults.py:"),
@@ -145,7 +149,7 @@ def test_a_hang_is_named_within_five_minutes(site, name, ranks, words):
     assert len(site.interruptions(name)) == 1
 
 
-@pytest.mark.parametrize("name", ["transformers-hungsave", "ddp-hungsave"])
+@pytest.mark.parametrize("name", ["transformers-hungsave", "lightning-hungsave", "ddp-hungsave"])
 def test_a_hung_save_is_never_the_one_to_go_back_to(site, name):
     site.assert_can_resume_from(site.told(name, "run_stalled", severity="critical")["checkpoint"], [500])
     assert len(site.interruptions(name)) == 1
