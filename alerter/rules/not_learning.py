@@ -3,6 +3,7 @@
 Either may be only misreported: DeepSpeed prints a norm of 0 for a model that learns well. So the loss decides.
 """
 
+import math
 from collections.abc import Container, Iterable
 
 from msgspec import Struct
@@ -25,6 +26,7 @@ from alerter.plugin import (
 )
 
 REPORTS = 60  # in a row, by which a loss that is going to fall has shown it
+ROUNDED_S = 300.0  # a rate that may only be rounded to 0 is given so long, however many reports that is
 _CAUSES = {
     "lr": ("The learning rate", "Check the scheduler: its length may be 0, or already used up"),
     "grad_norm": ("The gradient norm", "Likely no trainable weight reaches the loss, or every label or advantage is 0"),
@@ -84,6 +86,9 @@ class NotLearning(Rule):
         # A rate is often printed with too few digits, and a norm by a rank that does not have it.
         other = run.latest.get("grad_norm" if metric == "lr" else "lr")
         is_corroborated = other == 0 or (metric == "grad_norm" and not any(zeros.losses))
+        lasted_s = (run.progress - zeros.first.progress) * (run.printed_step_time or math.inf)
+        if metric == "lr" and not is_corroborated and lasted_s < ROUNDED_S * self.strictness:
+            return False
         half = len(zeros.losses) // 2
         early, late = sorted(zeros.losses[:half]), sorted(zeros.losses[half:])
         noise = (early[half * 3 // 4] - early[half // 4]) / 2

@@ -5,6 +5,7 @@ from alerter.model import Cause, Event, EventKind, Quote, Record
 from alerter.run import saves
 from alerter.run.laps import Task
 from alerter.run.naming import rank_of
+from alerter.run.progress import OFTEN
 from alerter.run.rhythm import Activity
 from alerter.run.state import Phase, Signal
 from alerter.run.tracking import RunState
@@ -102,7 +103,12 @@ def _take_heading(event: Event, state: RunState) -> None:
     if heading.epoch is None:
         return
     evidence = launch.evidence_of(run.file)
-    evidence.epoch, evidence.has_begun = heading.epoch, True
+    follows_reports = run.launch.reports > evidence.epoch_at + (OFTEN if evidence.has_begun else 0)
+    if (
+        follows_reports and run.step is None and heading.epoch <= min(1, evidence.epoch)
+    ):  # another fold or program, though too little has passed to prove a new launch
+        run.statistics.begin_stage()
+    evidence.epoch, evidence.epoch_at, evidence.has_begun = heading.epoch, run.launch.reports, True
     if not run.launch.reports or (launch.heading is not None and heading.epoch == launch.heading + 1):
         launch.heading, run.launch.epochs = heading.epoch, heading.epochs or run.launch.epochs
 

@@ -225,3 +225,11 @@ def test_a_running_average_that_jumps_late_in_its_epoch_is_a_spike():
         factor = 1.75 if epoch == 5 and batch >= 39 else 1
         run.log(f"Epoch {epoch} batch {batch}/63 loss {factor * totals[batch - 1] / batch:.4f}")
     assert [alert.severity for alert in run.alerts] == [Severity.WARNING]
+
+
+@pytest.mark.parametrize(("heading", "alerts"), [("Epoch 1/30", 0), ("Epoch 2/30", 1)])
+def test_a_loss_that_is_back_at_its_start_under_the_first_epochs_heading_again_is_another_trainings(heading, alerts):
+    run = SimulatedRun(LossSpike)
+    for title, level in (("Epoch 1/30", 0.7), (heading, 2.0)):
+        run.log(title, *(f"Batch {10 * n}/600 | Loss: {loss:.4f}" for n, loss in enumerate(noisy(level, 60))))
+    assert len(run.alerts) == alerts

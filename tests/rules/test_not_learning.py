@@ -29,3 +29,9 @@ def test_it_resolves_once_the_rate_is_back():
     run = play(NotLearning, loss=noisy(2.3, 110), lr=[0.0] * 100 + [1e-4] * 10)
     assert told(run) == [("warning", "open")]
     assert told(play(run, loss=falling(20), lr=1e-4)) == [("warning", "resolved")]
+
+
+@pytest.mark.parametrize(("step_s", "alerts"), [(0.1, 0), (5.0, 1)])
+def test_a_rate_that_may_be_rounded_to_zero_is_given_minutes(step_s, alerts):
+    run = play(NotLearning, loss=noisy(0.6, 200), lr=0.0, step_time_s=step_s)
+    assert len(run.alerts) == alerts

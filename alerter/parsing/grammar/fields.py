@@ -108,6 +108,8 @@ def _read_following_text(field: Field, after: str, after_next: str | None) -> No
     suffix = read_suffix(after)
     trailing = None if suffix.length or field.key else _TRAILING_KEY.match(after)
     rest = after[trailing.end() if trailing else suffix.length :]
+    if trailing and _IS_NEXT_KEY.match(rest) and after_next is not None and not after.startswith(" "):
+        trailing, rest = None, after  # `10iter: 2.5 s` times ten steps, and is not the tenth
     if after.startswith(" ") and after_next is not None:
         names_next = not rest.strip() and bool(field.key) and not _keeps_unit(field.key, after_next)
         if _IS_NEXT_KEY.match(rest) or names_next or (trailing and not rest.strip(" [(")):

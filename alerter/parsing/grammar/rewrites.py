@@ -70,6 +70,7 @@ _KEYS_THEN_VALUES = tuple(
     (re.compile(rf"(?i)\b(?P<keys>{keys})(?P<joint>{joint})(?P<values>[#§](?:{gap}[#§]){{1,8}})"), between)
     for keys, between, joint, gap in (
         (r"[a-z]\w{0,30}(?:, [a-z]\w{0,30}){1,8}", ", ", " ?[:=] ?", ",? "),
+        (r"(?<=\[)[a-z][\w. ]{0,30}(?:, [a-z][\w. ]{0,30}){1,8}", ", ", r"\] ?[:=] ?\[", ", "),
         (r"loss(?: ?/ ?[a-z]\w{0,30}){1,8}", "/", " ?[:= ] ?", " ?/ ?"),
         (r"epoch and (?:iter(?:ation)?|step|batch)", " and ", ":? ", ",? "),
     )
@@ -93,4 +94,4 @@ def _paired(between: str, found: re.Match[str]) -> str:
     keys, values = found["keys"].split(between), [mark for mark in found["values"] if mark in MARKS]
     if len(keys) != len(values):
         return found[0]
-    return ", ".join(f"{key.strip()}: {value}" for key, value in zip(keys, values, strict=True))
+    return ", ".join(f"{key.replace('.', '').strip()}: {value}" for key, value in zip(keys, values, strict=True))

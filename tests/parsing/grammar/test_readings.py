@@ -31,6 +31,8 @@ SPELLINGS = [
     ),
     ("training batch, loss, lr: 40, 2.75, 0.001", dict(loss=2.75, lr=0.001)),
     ("Epoch 2 | train loss/acc: 2.75/0.5 | val loss/acc: 3.5/0.25", dict(loss=2.75, acc=0.5, eval_loss=3.5)),
+    ("Epoch 2 [Avg. Loss, Loss]: [3.5, 2.75]", dict(epoch=2, loss=2.75)),
+    ("loss: 2.75 || 10iter: 8.25 sec", dict(loss=2.75, step=None)),
     ("Epoch and iter 2 40 Loss 2.75", dict(epoch=2, step=40, loss=2.75)),
     ("Config {'epochs': 30, 'seed': 1, 'dropout': 0.1, 'lr': 0.5}, Epoch 2/30, Loss: 2.75", dict(loss=2.75, lr=None)),
     ("[epoch: 2/30, iter: 40/900] total: 2.75", dict(epoch=2, loss=2.75)),
