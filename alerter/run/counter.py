@@ -64,9 +64,9 @@ class Counter:
         elif self._resets_with_epoch(count, epochs, sample):
             move, self.wraps_by_epoch = self._wrap(count, end), True
         elif count == self.last and epochs >= 0:
-            if end != 1 or "loss" not in sample.metrics or sample.metrics == self.metrics or sample.bar:
+            if not self._is_another_turn(count, end, sample):
                 return Move.SAME
-            move = self._wrap(count, end)  # an inner loop of one turn
+            move = self._wrap(count, end)
         elif self.before < count < self.last and self.moves > 1 and epochs == 0:
             move, self.last = Move.AHEAD, self.before  # the count in between was a misreading
         elif self._resets_without_epoch(count, end, sample):
@@ -108,6 +108,14 @@ class Counter:
         self.wrapped += max(self.last + (count == 0), end or 0)
         self.last, self.epochs_crossed, self.has_just_crossed = -1, 0, False
         return Move.NEW_EPOCH
+
+    def _is_another_turn(self, count: int, end: int | None, sample: Sample) -> bool:
+        """Of an inner loop with one turn, or of bars that each leave only their last frame, as in W&B's log."""
+        if "loss" not in sample.metrics:
+            return False
+        if sample.bar:
+            return count == end == self.first and sample.metrics["loss"] != self.metrics.get("loss")
+        return end == 1 and sample.metrics != self.metrics
 
     def _resets_with_epoch(self, count: int, epochs: int, sample: Sample) -> bool:
         """A count that has run on through several epochs is global, so its fall is never a new epoch."""

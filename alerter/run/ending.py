@@ -259,6 +259,8 @@ class Ending(Struct):
         ends_the_log, rhythm = self.lines_since <= LAST_LINES and not is_running, run.rhythm
         if run.launch.reports:
             overdue_s = 2 * max(rhythm.steps.usual, rhythm.pauses(rhythm.doing).longest)
+            if death.is_uncaught and ends_the_log:  # a handler seldom prints the whole stack
+                overdue_s = min(overdue_s, CARRIED_ON_S)
             wait_s = overdue_s + (LAST_LINES_S if ends_the_log else CARRIED_ON_S)
         else:
             wait_s = LAST_LINES_S if ends_the_log else START_UP_S

@@ -633,3 +633,15 @@ class TestAJobThatFailsAtOnce:
         run.hear(job("FAILED", exit_code=1, elapsed_s=1))
         assert run.alerts[0].summary == "Crashed: ValueError: no such shard"
         assert run.alerts[0].quotes[0].text == self.CONDA
+
+
+@pytest.mark.parametrize(("outermost", "is_told"), [("<module>", True), ("worker", False)])
+def test_a_traceback_of_the_whole_script_does_not_wait_for_a_report_that_is_an_hour_away(outermost, is_told):
+    run = SimulatedRun(Crash)
+    for step in range(1, 6):
+        run.wait(HOUR)
+        run.log(f"step {step} | loss 2.{step}")
+    frame = f'  File "train.py", line 9, in {outermost}'
+    run.log("Traceback (most recent call last):", frame, "    fit()", "KeyError: 'labels'")
+    run.wait(4 * MINUTE)
+    assert bool(run.alerts) is is_told

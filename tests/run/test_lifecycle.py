@@ -126,6 +126,10 @@ class TestBars:
         run.log(*(bar(step, postfix=f", loss=2.{step + new}") for step in range(11, 40) for new in (0, 1)))
         assert run.steps_with("loss") == list(range(11, 40))
 
+    def test_bars_that_each_leave_only_their_last_frame_are_all_read(self, run):
+        run.log(*(bar(100, postfix=f", loss=2.{turn}") for turn in range(1, 6) for _ in range(2)))
+        assert [metrics["loss"] for _, metrics in run.samples if "loss" in metrics] == [2.1, 2.2, 2.3, 2.4, 2.5]
+
     def test_a_loss_that_stays_nan_is_news_at_every_step(self, run):
         run.log(*(bar(step, postfix=", loss=nan") for step in range(1, 6)))
         assert [math.isnan(metrics["loss"]) for _, metrics in run.samples] == [True] * 5
