@@ -38,10 +38,14 @@ class Criteria(NamedTuple):
     youth: float = 8.0  # divided by the reports seen, the least rise that matters: a run's first values are wild
     longest: int = WINDOWS[-1]  # window to look at
     smoothed_size: float = 0.0  # `size` for an average, which a few hard batches lift for as long as it recalls them
+    raw_margin: float = (
+        math.inf
+    )  # `margin` for a series that has long been raw, whose record says more of what to expect
 
     def scaled(self, factor: float) -> "Criteria":
         size, smoothed_size = self.size * factor, self.smoothed_size * factor
-        return self._replace(size=size, smoothed_size=smoothed_size, margin=self.margin * math.sqrt(factor))
+        margin, raw_margin = self.margin * math.sqrt(factor), self.raw_margin * math.sqrt(factor)
+        return self._replace(size=size, smoothed_size=smoothed_size, margin=margin, raw_margin=raw_margin)
 
 
 @dataclass(slots=True)  # written at every report, which is slow in a Struct
@@ -49,6 +53,7 @@ class Detector:
     weight: int = 1  # the reports behind each value
     keeps_best: bool = False  # the level is the lowest that was ever held, so no slow climb can drag it along
     is_smoothed: bool = False
+    is_raw: bool = False
     travel: float = 0.0  # for a series that crosses zero, a distance against which rises are measured
 
     level: float = math.inf
@@ -101,7 +106,9 @@ class Detector:
             chance, youth = max(chance, CHANCE * self.noise), SMOOTHED * youth
             chance = max(chance, self.excursion.restart_noise() if self.excursion else 0.0)
         usual = max(self._usual()[index], chance) * (1 + min(1.0, window / seen))
-        bar = max(math.log1p(criteria.size), criteria.margin * usual, youth)
+        is_known_raw = self.is_raw and seen * self.weight >= WINDOWS[-1]
+        margin = min(criteria.margin, criteria.raw_margin) if is_known_raw else criteria.margin
+        bar = max(math.log1p(criteria.size), margin * usual, youth)
         bar *= 1 + criteria.brevity / max(0.25, window * self.weight - 1)
         if self.is_smoothed and not (self.keeps_best and self.excursion and self.excursion.is_steady()):
             bar = max(bar, math.log1p(criteria.smoothed_size))

@@ -10,6 +10,7 @@ from alerter.quantiles import median
 OPENING = 5  # the first values, which show where the series began and whether it is a sum
 EVEN = 2.5  # times the least that a value of a running sum adds: the most that another does
 TURNS = 0.58  # raw values turn at two chances in three, and an average at one in two or fewer
+RAW_TURNS = 0.62
 LEVELS_KEPT = 32
 
 
@@ -66,6 +67,11 @@ class Profile:
     def is_smoothed(self) -> bool:
         """It is a moving or running average."""
         return self.turns < TURNS * self.chances_to_turn
+
+    @property
+    def is_raw(self) -> bool:
+        """It is clearly no average. A series may be neither."""
+        return self.turns > RAW_TURNS * self.chances_to_turn
 
     def note_calm(self, values: list[float]) -> None:
         """Count how often the latest calm values turn about their trend. Earlier counts fade."""

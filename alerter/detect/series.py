@@ -136,6 +136,7 @@ class Series:
         if is_due and self.metric != SLOWNESS:  # slow steps that come in runs look smoothed, and would hide a slowdown
             profile.note_calm(self.jumps.values)
             self.jumps.is_smoothed = drifts.is_smoothed = profile.is_smoothed
+            self.jumps.is_raw = drifts.is_raw = profile.is_raw
         # A median calms raw values, but a smoothed series wanders beyond its short-term noise.
         noise = self.jumps.noise * (1.5 if self.jumps.is_smoothed else 1.25 / math.sqrt(BLOCK))
         if drifts.excursion is None or (self.count < KEPT and noise > drifts.noise and not self.is_held):

@@ -32,7 +32,7 @@ from alerter.plugin import (
     number,
 )
 
-CLIMB = Criteria(size=0.16, brevity=20, smoothed_size=0.5)
+CLIMB = Criteria(size=0.16, brevity=20, smoothed_size=0.5, raw_margin=2.4)
 IN_WARM_UP = Criteria(size=0.5, brevity=10)  # speech and self-supervised losses give back a third as the rate rises
 # For the parts of a loss, and for a metric that rises by design, as a KL does.
 RUNAWAY = Criteria(size=2.0, brevity=10, margin=2.0)

@@ -27,7 +27,8 @@ from alerter.plugin import (
     subject_of,
 )
 
-SPIKE = Criteria(size=0.15, brevity=4, longest=17, smoothed_size=0.5)  # a slower rise is for `loss_divergence`
+# A slower rise is for `loss_divergence`.
+SPIKE = Criteria(size=0.15, brevity=4, longest=17, smoothed_size=0.5, raw_margin=2.3)
 LONE = Criteria(size=0.5, brevity=0, longest=1)  # one hard batch is recorded, and no more
 AFTER_PEAK = Criteria(
     size=0.1, brevity=1, longest=17

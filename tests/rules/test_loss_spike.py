@@ -233,3 +233,12 @@ def test_a_loss_that_is_back_at_its_start_under_the_first_epochs_heading_again_i
     for title, level in (("Epoch 1/30", 0.7), (heading, 2.0)):
         run.log(title, *(f"Batch {10 * n}/600 | Loss: {loss:.4f}" for n, loss in enumerate(noisy(level, 60))))
     assert len(run.alerts) == alerts
+
+
+def test_a_noisy_loss_that_has_long_been_raw_is_held_closer_to_its_record():
+    def caught(seed):
+        rng = random.Random(seed)
+        factors = [1.0] * 600 + [1 + 0.8 * (1 - report / 20) for report in range(10)]
+        return bool(play(LossSpike, loss=[factor * rng.lognormvariate(0, 0.11) for factor in factors]).alerts)
+
+    assert sum(map(caught, range(20))) >= 16
