@@ -30,9 +30,7 @@ from alerter.plugin import (
 # A slower rise is for `loss_divergence`.
 SPIKE = Criteria(size=0.15, brevity=4, longest=17, smoothed_size=0.5, raw_margin=2.3)
 LONE = Criteria(size=0.5, brevity=0, longest=1)  # one hard batch is recorded, and no more
-AFTER_PEAK = Criteria(
-    size=0.1, brevity=1, longest=17
-)  # a hard batch leaves the next ones as they were; damage does not
+AFTER_PEAK = Criteria(size=0.1, brevity=1, longest=17)  # damage lifts the next batches too, and a hard batch does not
 OF_PARTS = Criteria(size=1.0, brevity=4, longest=17)  # their weights are unknown, and a GAN's pull against each other
 
 LIKELY = "Likely a run of bad data or too high a learning rate"

@@ -104,10 +104,8 @@ def _take_heading(event: Event, state: RunState) -> None:
         return
     evidence = launch.evidence_of(run.file)
     follows_reports = run.launch.reports > evidence.epoch_at + (OFTEN if evidence.has_begun else 0)
-    if (
-        follows_reports and run.step is None and heading.epoch <= min(1, evidence.epoch)
-    ):  # another fold or program, though too little has passed to prove a new launch
-        run.statistics.begin_stage()
+    if follows_reports and run.step is None and heading.epoch <= min(1, evidence.epoch):
+        run.statistics.begin_stage()  # another fold or program, though too little has passed to prove a new launch
     evidence.epoch, evidence.epoch_at, evidence.has_begun = heading.epoch, run.launch.reports, True
     if not run.launch.reports or (launch.heading is not None and heading.epoch == launch.heading + 1):
         launch.heading, run.launch.epochs = heading.epoch, heading.epochs or run.launch.epochs
