@@ -38,9 +38,7 @@ class Criteria(NamedTuple):
     youth: float = 8.0  # divided by the reports seen, the least rise that matters: a run's first values are wild
     longest: int = WINDOWS[-1]  # window to look at
     smoothed_size: float = 0.0  # `size` for an average, which a few hard batches lift for as long as it recalls them
-    raw_margin: float = (
-        math.inf
-    )  # `margin` for a series that has long been raw, whose record says more of what to expect
+    raw_margin: float = math.inf  # a lower `margin`, for a series that has long shown that it is no average
 
     def scaled(self, factor: float) -> "Criteria":
         size, smoothed_size = self.size * factor, self.smoothed_size * factor

@@ -10,7 +10,7 @@ from alerter.quantiles import median
 OPENING = 5  # the first values, which show where the series began and whether it is a sum
 EVEN = 2.5  # times the least that a value of a running sum adds: the most that another does
 TURNS = 0.58  # raw values turn at two chances in three, and an average at one in two or fewer
-RAW_TURNS = 0.62
+RAW_TURNS = 0.62  # a share that an average seldom reaches by chance
 LEVELS_KEPT = 32
 
 

@@ -31,7 +31,7 @@ from alerter.plugin import (
 SPIKE = Criteria(size=0.15, brevity=4, longest=17, smoothed_size=0.5, raw_margin=2.3)
 LONE = Criteria(size=0.5, brevity=0, longest=1)  # one hard batch is recorded, and no more
 AFTER_PEAK = Criteria(size=0.1, brevity=1, longest=17)  # damage lifts the next batches too, and a hard batch does not
-OF_PARTS = Criteria(size=1.0, brevity=4, longest=17)  # their weights are unknown, and a GAN's pull against each other
+OF_PARTS = Criteria(size=1.0, brevity=4, longest=17)  # for the sum of a loss's parts, whose weights are unknown
 
 LIKELY = "Likely a run of bad data or too high a learning rate"
 ADVICE = "A spike often heals; if this one does not, go back to a checkpoint and skip those batches or lower the rate"

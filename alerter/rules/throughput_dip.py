@@ -208,8 +208,8 @@ def _may_be_other_work(dip: Excursion, run: RunView) -> bool:
     """A step that takes longer because it does more is no slowdown."""
     first, latest = dip.first.sample, dip.latest.sample
     is_unnamed = latest.bar and latest.step is None and latest.epoch is None and latest.batch != run.progress
-    began_well = (first.batch or 0) > CALM[0] * run.launch.stride and latest.batches == first.batches
-    if is_unnamed and not began_well:
+    began_mid_bar = (first.batch or 0) > CALM[0] * run.launch.stride and latest.batches == first.batches
+    if is_unnamed and not began_mid_bar:
         return True  # one bar after another, and nothing says that they count the same
     began_with_epoch = first.batch is not None and first.batch <= 3 * run.launch.stride and first.epoch is not None
     if began_with_epoch and latest.epoch == first.epoch:

@@ -38,7 +38,7 @@ class FileEvidence(Struct, array_like=True):
     repeated: list[str] = []  # the wordings of start-up lines that came again at `hinted_at`
     hinted_at: int | None = None  # the launch's count of reports, when something last suggested a new start
     epoch: float = 0.0  # of its latest heading
-    epoch_at: int = 0  # the launch's count of reports at that
+    epoch_at: int = 0  # the launch's count of reports when that heading came
 
     def take_banner(self, banner: Event, reports: int) -> None:
         wording = _wording(banner)

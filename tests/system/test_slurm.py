@@ -66,8 +66,8 @@ def test_each_way_for_a_job_to_end_is_told_as_it_should_be(tmp_path):
         "sweep_0": [("crash", "exception", True)],
         "sweep_1": [("run_finished", None, False)],
     }
-    jobs = {incident["run"]: incident["job"] for incident in incidents if incident["rule"] != "job_blocked"}
-    assert {(job["nodes"], job["id"][0].isdigit()) for job in jobs.values()} == {("node1", True)}
+    jobs = [incident["job"] for incident in incidents if incident["rule"] != "job_blocked"]
+    assert {(job["nodes"], job["id"][0].isdigit()) for job in jobs} == {("node1", True)}
     assert [each["action"]["status"] for each in incidents if each["rule"] == "non_finite"] == ["done"]
 
 

@@ -68,7 +68,7 @@ def submit(folder, name, command):
 
 
 def describe(folder):
-    """What a failure leaves nobody to ask, since the rig is gone by then."""
+    """The alerts, the ends of the logs and Slurm's state, to explain a failure once the rig has gone."""
     lines = [f"{each['run']} {each['event']}: {each['summary']}" for each in sent(folder / "alerts.jsonl")]
     for log in folder.glob("*/job.out"):
         lines += [f"{log.parent.name}: {line[:160]}" for line in log.read_text().splitlines()[-3:]]

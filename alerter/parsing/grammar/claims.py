@@ -65,11 +65,11 @@ def find_unnamed_losses(meanings: list[FieldMeaning], shape: str) -> None:
     """`total` is the loss among its parts, or as an epoch's only figure. So is `train` in `step 9 | train 2.5`."""
     text, roles = shape.lower(), {meaning.role for meaning in meanings}
     is_alone = "epoch" in roles and sum(meaning.field.mark == REAL for meaning in meanings) == 1
-    has_parts = "loss" in text or "gpu_mem" in text or "lr" in roles or is_alone
+    has_parts = "loss" in text or "gpu_mem" in text or "lr" in roles
     is_terse = "loss" not in text and "acc" not in text and not roles.isdisjoint(("lr", *STEPS))
     for meaning in meanings:
         is_bare_figure = meaning.field.mark == REAL and meaning.field.unit is None
         if meaning.role == "sum":
-            meaning.role = "loss" if has_parts and is_bare_figure else None
+            meaning.role = "loss" if (has_parts or is_alone) and is_bare_figure else None
         elif is_terse and is_bare_figure and meaning.name in ("train", "val", "valid"):
             meaning.role = LOSS_PART
